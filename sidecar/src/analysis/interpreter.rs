@@ -1,0 +1,216 @@
+//! Turns a record into a step of the hold model: reads its SQL, and applies `--by` and the filters.
+
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
+
+use super::Options;
+use crate::decode::{Record, Statement};
+use crate::hold::{Call, Notice, SessionKey, Step};
+use crate::settings::Settings;
+use crate::sql::{Access, Scanner, Shapes, tag};
+use crate::time::{MILLISECOND, Micros, SECOND};
+use crate::totals::{Fault, GroupId, Location, Overlap, Pool, PoolId, Totals};
+
+const POOL_TIMEOUT: u32 = 9001;
+/// The proxy's own answers take no time, so in a log without error numbers one that took this
+/// long has waited for the pool in vain.
+const SHORTEST_POOL_TIMEOUT: Micros = 50 * MILLISECOND;
+/// A start this long before the end is damage.
+const LONGEST_STATEMENT: Micros = 30 * 24 * 3600 * SECOND;
+
+/// What time is charged to.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum GroupBy {
+    /// The tag in the statement's comments
+    Tag,
+    /// The MySQL user
+    User,
+    /// The client's address, without its port
+    Client,
+    /// The default schema
+    Schema,
+    /// The statement without its literals; for a transaction, its first read or write
+    Digest,
+}
+
+/// An empty list lets everything through.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Filters {
+    pub hostgroups: Vec<u32>,
+    pub users: Vec<String>,
+    pub schemas: Vec<String>,
+}
+
+/// Where a record was found.
+pub(crate) struct Origin {
+    pub proxy: usize,
+    pub location: Location,
+    pub first_in_file: bool,
+}
+
+pub(super) struct Interpreter {
+    scanner: Scanner,
+    shapes: Shapes,
+    /// By a hash of proxy, hostgroup and server.
+    pools: HashMap<u64, PoolId>,
+}
+
+impl Filters {
+    fn pass(&self, statement: &Statement<'_>, hostgroup: Option<u32>) -> bool {
+        let any_of = |names: &[String], name: &[u8]| {
+            names.is_empty() || names.iter().any(|wanted| wanted.as_bytes() == name)
+        };
+        (self.hostgroups.is_empty() || hostgroup.is_some_and(|id| self.hostgroups.contains(&id)))
+            && any_of(&self.users, &statement.user)
+            && any_of(&self.schemas, &statement.schema)
+    }
+}
+
+impl Interpreter {
+    pub fn new(settings: &Settings) -> Self {
+        let shapes = Shapes::new(&settings.keep_multiplexing_variables);
+        Self { scanner: Scanner::default(), shapes, pools: HashMap::default() }
+    }
+
+    pub fn step(
+        &mut self,
+        record: &Record<'_>,
+        origin: Origin,
+        skew: Micros,
+        options: &Options,
+        totals: &mut Totals,
+    ) -> Option<Step> {
+        match record {
+            Record::Statement(statement) => {
+                Some(Step::Call(self.call(statement, origin, skew, options, totals)))
+            }
+            Record::Audit(audit) => Some(Step::Notice(Notice {
+                session: session_key(audit.thread_id, &audit.client),
+                event: audit.event,
+                at: audit.at,
+                first_in_file: origin.first_in_file,
+            })),
+            Record::Metadata => None,
+        }
+    }
+
+    fn call(
+        &mut self,
+        statement: &Statement<'_>,
+        origin: Origin,
+        skew: Micros,
+        options: &Options,
+        totals: &mut Totals,
+    ) -> Call {
+        let (start, end) = observe(statement, &origin.location, totals);
+        let pool_timeout = statement.hostgroup.is_none()
+            && statement.errno.map_or(end - start >= SHORTEST_POOL_TIMEOUT, |e| e == POOL_TIMEOUT);
+        let hostgroup = statement.hostgroup.or_else(|| awaited_hostgroup(&statement.error));
+        let server = if statement.hostgroup.is_some() { &statement.server[..] } else { &[] };
+        let pool =
+            *self.pools.entry(hash((origin.proxy, hostgroup, server))).or_insert_with(|| {
+                let server = String::from_utf8_lossy(server).into_owned();
+                let size =
+                    statement.hostgroup.and_then(|id| options.settings.pool_sizes.get(id, &server));
+                let held = Overlap::default();
+                totals.pools.push(Pool {
+                    proxy: origin.proxy,
+                    hostgroup,
+                    server,
+                    size,
+                    skew,
+                    held,
+                });
+                PoolId(totals.pools.len() - 1)
+            });
+
+        let text = &statement.text[..];
+        self.scanner.scan(text);
+        let shape = self.shapes.get(self.scanner.digest(), self.scanner.has_parameters());
+        totals.observations.reads += u64::from(shape.access.is_read());
+        let tag = tag::find(self.scanner.comments(text), &options.tag_keys);
+        let name = match options.by {
+            GroupBy::Tag => tag.as_deref(),
+            GroupBy::User => Some(&statement.user[..]),
+            GroupBy::Client => Some(host(&statement.client)),
+            GroupBy::Schema => Some(&statement.schema[..]),
+            // A transaction is known by its first real statement, not by BEGIN.
+            GroupBy::Digest if shape.access == Access::None && !shape.may_pin() => None,
+            GroupBy::Digest => Some(self.scanner.digest()),
+        };
+        let group = match name {
+            _ if !options.filters.pass(statement, hostgroup) => Some(GroupId::FILTERED_OUT),
+            Some([]) => Some(totals.groups.id(b"(none)")),
+            Some(name) => Some(totals.groups.id(name)),
+            None => None,
+        };
+        if tag.is_none() {
+            let keys = self.scanner.comments(text).flat_map(tag::keys);
+            keys.for_each(|key| totals.observations.other_key(key));
+        }
+
+        Call {
+            session: session_key(statement.thread_id, &statement.client),
+            command: statement.command,
+            start,
+            end,
+            hostgroup: statement.hostgroup,
+            pool,
+            group,
+            timing_key: hash((shape.id, tag.as_deref(), pool)),
+            shape,
+            leading_comment: self.scanner.leading_comment(),
+            bare_boundary: text.eq_ignore_ascii_case(b"commit")
+                || text.eq_ignore_ascii_case(b"rollback"),
+            insert_id: statement.insert_id == Some(true),
+            errno: statement.errno.unwrap_or(0),
+            pool_timeout,
+            location: origin.location,
+            first_in_file: origin.first_in_file,
+        }
+    }
+}
+
+/// Counts the record and what it lacks, and gives a start and an end that make sense.
+fn observe(
+    statement: &Statement<'_>,
+    location: &Location,
+    totals: &mut Totals,
+) -> (Micros, Micros) {
+    let seen = &mut totals.observations;
+    seen.events += 1;
+    seen.without_errno += u64::from(statement.errno.is_none());
+    seen.without_insert_id += u64::from(statement.insert_id.is_none());
+    seen.without_digest += u64::from(statement.undigested);
+    if statement.repaired {
+        seen.fault(Fault::InvalidUtf8, location);
+    }
+    let Statement { start, end, .. } = *statement;
+    if (0..LONGEST_STATEMENT).contains(&(end - start)) {
+        return (start, end);
+    }
+    seen.fault(Fault::BadDuration, location);
+    (start.max(end), start.max(end))
+}
+
+fn hash(value: impl std::hash::Hash) -> u64 {
+    FixedState::default().hash_one(value)
+}
+
+fn session_key(thread_id: u64, client: &[u8]) -> SessionKey {
+    SessionKey { thread_id, client: hash(client) }
+}
+
+/// An IPv6 address has no brackets, but the port is always last.
+fn host(client: &[u8]) -> &[u8] {
+    memchr::memrchr(b':', client).map_or(client, |colon| &client[..colon])
+}
+
+/// From "Max connect timeout reached while reaching hostgroup 0 after 300ms".
+fn awaited_hostgroup(error: &[u8]) -> Option<u32> {
+    let (_, rest) = str::from_utf8(error).ok()?.split_once("reaching hostgroup ")?;
+    rest.split(' ').next()?.parse().ok()
+}

@@ -1,0 +1,262 @@
+//! The binary events log (`mysql-eventslog_format=1`), in every layout since ProxySQL 1.2.1.
+//!
+//! A record is a u64 length, a type byte, and MySQL length-encoded integers and strings. Releases
+//! differ in how many integers stand between the end time and the text, and nothing in a record
+//! names its release. Each record's layout is the one that makes its fields fit its length.
+
+use std::borrow::Cow;
+
+use nom::bytes::streaming::take;
+use nom::combinator::{cond, fail, verify};
+use nom::number::streaming::{le_u8, le_u16, le_u24, le_u64};
+use nom::{IResult, Parser};
+
+use super::{Attempt, Command, DamageKind, MAX_RECORD_BYTES, Record, Statement};
+use crate::time::{LATEST_TIMESTAMP, Micros};
+
+const LENGTH_BYTES: usize = 8;
+/// The type byte, and one byte for each field of the oldest layout.
+const SHORTEST_BODY: usize = 11;
+/// User, schema, client and server are short; a longer one is not a record.
+const LONGEST_NAME: u64 = 1024;
+const NO_HOSTGROUP: u64 = u64::MAX;
+
+const QUERY: u8 = 0;
+const EXECUTE: u8 = 16;
+const PREPARE: u8 = 17;
+const METADATA: u8 = 18;
+/// EXECUTE and DESCRIBE in the PostgreSQL events log.
+const POSTGRES_TYPES: [u8; 2] = [14, 15];
+
+/// How the declared length relates to the fields.
+#[derive(Clone, Copy, PartialEq)]
+enum Length {
+    Exact,
+    /// It counts a statement id that is not written.
+    OneTooMany,
+    /// A block of parameters follows the text.
+    WithParameters,
+}
+
+#[derive(Clone, Copy)]
+struct Layout {
+    /// Integers between the end time and the text. The last is the digest.
+    integers: usize,
+    length: Length,
+    /// Whether the three before the digest are rows affected, insert id and rows sent.
+    insert_id: bool,
+}
+
+const fn layout(integers: usize, length: Length, insert_id: bool) -> Layout {
+    Layout { integers, length, insert_id }
+}
+
+const QUERY_LAYOUTS: &[Layout] = &[
+    layout(4, Length::OneTooMany, true),  // 2.5.2 on
+    layout(3, Length::OneTooMany, false), // 2.4.5 to 2.5.1
+    layout(3, Length::Exact, false),      // 2.0.6 to 2.4.4
+    layout(1, Length::Exact, false),      // 1.2.1 to 2.0.5
+];
+
+const PREPARED_LAYOUTS: &[Layout] = &[
+    layout(5, Length::Exact, true),          // 2.5.2 on
+    layout(5, Length::WithParameters, true), // 3.0.1 on
+    layout(4, Length::Exact, false),         // 2.4.5 to 2.5.1
+    layout(3, Length::Exact, false),         // 2.0.6 to 2.4.4
+    layout(1, Length::Exact, false),         // up to 2.0.5
+];
+
+/// The fields that every layout begins with.
+struct Head<'a> {
+    kind: u8,
+    thread_id: u64,
+    user: &'a [u8],
+    schema: &'a [u8],
+    client: &'a [u8],
+    hostgroup: u64,
+    server: &'a [u8],
+    start: u64,
+    end: u64,
+}
+
+/// The rest of a record under a layout that fits. Positions count from the type byte.
+struct Tail {
+    layout: Layout,
+    insert_id: bool,
+    digest: u64,
+    text: std::ops::Range<usize>,
+    end: usize,
+}
+
+pub(super) fn parse(bytes: &[u8], ended: bool) -> Attempt<'_> {
+    let (head, tail) = match frame(bytes, ended) {
+        Ok(parts) => parts,
+        Err(attempt) => return attempt,
+    };
+    let length = LENGTH_BYTES + tail.end;
+    let Some(body) = bytes.get(LENGTH_BYTES..length) else {
+        return Attempt::Incomplete;
+    };
+    match swallows_record(bytes, LENGTH_BYTES + tail.text.start, length, ended) {
+        None => return Attempt::Incomplete,
+        Some(true) => return Attempt::Unusable(DamageKind::Torn, 1),
+        Some(false) => {}
+    }
+    // A simple query in the PostgreSQL log has the very layout of 2.4.5; only its server tells.
+    if tail.layout.integers == 3 && head.server.ends_with(b":5432") {
+        return Attempt::Unusable(DamageKind::Postgres, length);
+    }
+    let command = match head.kind {
+        METADATA => return Attempt::Record(Record::Metadata, length),
+        EXECUTE => Command::Execute,
+        PREPARE => Command::Prepare,
+        _ => Command::Query,
+    };
+    let statement = Statement {
+        command,
+        thread_id: head.thread_id,
+        user: Cow::Borrowed(head.user),
+        schema: Cow::Borrowed(head.schema),
+        client: Cow::Borrowed(head.client),
+        hostgroup: u32::try_from(head.hostgroup).ok(),
+        server: Cow::Borrowed(head.server),
+        start: head.start as Micros,
+        end: head.end as Micros,
+        text: Cow::Borrowed(&body[tail.text]),
+        insert_id: tail.layout.insert_id.then_some(tail.insert_id),
+        undigested: tail.digest == 0,
+        ..Statement::default()
+    };
+    Attempt::Record(Record::Statement(statement), length)
+}
+
+/// Whether a record begins here. `None` until enough bytes have come to tell.
+pub(super) fn begins_record(bytes: &[u8], ended: bool) -> Option<bool> {
+    match frame(bytes, ended) {
+        Ok(_) => Some(true),
+        Err(Attempt::Incomplete) if !ended => None,
+        Err(_) => Some(false),
+    }
+}
+
+/// Reads everything but the text, so that a false length is found without waiting for its bytes.
+fn frame(bytes: &[u8], ended: bool) -> Result<(Head<'_>, Tail), Attempt<'static>> {
+    // Text has no NUL bytes, so this alone tells a record of 123 bytes, which begins with `{`,
+    // from JSON.
+    if bytes.iter().take(LENGTH_BYTES).skip(4).any(|&byte| byte != 0) {
+        return Err(Attempt::Mismatch);
+    }
+    let Some((length, rest)) = bytes.split_first_chunk::<LENGTH_BYTES>() else {
+        return Err(Attempt::Incomplete);
+    };
+    let declared = u64::from_le_bytes(*length) as usize;
+    if declared < SHORTEST_BODY {
+        return Err(Attempt::Mismatch);
+    }
+    let body = &rest[..declared.min(rest.len())];
+    let short = body.len() < declared;
+    let (fields, head) = match head(body) {
+        Ok(parsed) => parsed,
+        Err(nom::Err::Incomplete(_)) if short => return Err(Attempt::Incomplete),
+        Err(_) => return Err(Attempt::Mismatch),
+    };
+    if head.kind != METADATA && head.end == 0 {
+        return Err(Attempt::Mismatch);
+    }
+    let layouts = match head.kind {
+        QUERY | METADATA => QUERY_LAYOUTS,
+        EXECUTE | PREPARE => PREPARED_LAYOUTS,
+        kind if POSTGRES_TYPES.contains(&kind) => {
+            return Err(Attempt::Unusable(DamageKind::Postgres, 1));
+        }
+        _ => return Err(Attempt::Unusable(DamageKind::UnknownEvent, 1)),
+    };
+
+    // Under a wrong layout the lengths fit now and then by chance, but the digest is then a
+    // row count or a length, where a real one is a 64-bit hash or zero.
+    let mut doubtful = None;
+    for &layout in layouts {
+        match tail(fields, body.len() - fields.len(), declared, layout) {
+            Ok((_, tail)) if tail.digest == 0 || tail.digest > u64::from(u32::MAX) => {
+                doubtful = Some(tail);
+                break;
+            }
+            Ok((_, tail)) if doubtful.is_none() && layout.length != Length::WithParameters => {
+                doubtful = Some(tail);
+            }
+            // One byte short can be the whole record, if its length says one too many.
+            Err(nom::Err::Incomplete(_)) if body.len() + 1 < declared => {
+                return Err(Attempt::Incomplete);
+            }
+            _ => {}
+        }
+    }
+    match doubtful {
+        Some(_) if declared > MAX_RECORD_BYTES => Err(Attempt::Unusable(DamageKind::TooLong, 1)),
+        Some(tail) => Ok((head, tail)),
+        None if short && !ended => Err(Attempt::Incomplete),
+        None => Err(Attempt::Mismatch),
+    }
+}
+
+fn head(input: &[u8]) -> IResult<&[u8], Head<'_>> {
+    let time = || verify(integer, |&time| time < LATEST_TIMESTAMP as u64);
+    let (input, (kind, thread_id, user, schema, client, hostgroup)) =
+        (le_u8, integer, name, name, name, integer).parse(input)?;
+    let (input, (server, start, end)) =
+        (cond(hostgroup != NO_HOSTGROUP, name), time(), time()).parse(input)?;
+    let server = server.unwrap_or_default();
+    Ok((input, Head { kind, thread_id, user, schema, client, hostgroup, server, start, end }))
+}
+
+fn tail(fields: &[u8], at: usize, declared: usize, layout: Layout) -> IResult<&[u8], Tail> {
+    let mut input = fields;
+    let mut last_four = [0; 4];
+    for _ in 0..layout.integers {
+        last_four.rotate_left(1);
+        (input, last_four[3]) = integer(input)?;
+    }
+    let [rows_affected, insert_id, _rows_sent, digest] = last_four;
+    let (input, text_length) = verify(integer, |&length| length < declared as u64).parse(input)?;
+    let text_start = at + fields.len() - input.len();
+    let text = text_start..text_start + text_length as usize;
+    let end = match layout.length {
+        Length::Exact if text.end == declared => declared,
+        Length::OneTooMany if text.end + 1 == declared => text.end,
+        Length::WithParameters if text.end < declared => declared,
+        _ => return fail().parse(input),
+    };
+    let insert_id = insert_id != 0 && rows_affected != 0;
+    Ok((input, Tail { layout, insert_id, digest, text, end }))
+}
+
+fn integer(input: &[u8]) -> IResult<&[u8], u64> {
+    let (input, first) = le_u8(input)?;
+    match first {
+        0..=250 => Ok((input, u64::from(first))),
+        252 => le_u16.map(u64::from).parse(input),
+        253 => le_u24.map(u64::from).parse(input),
+        254 => le_u64(input),
+        _ => fail().parse(input),
+    }
+}
+
+fn name(input: &[u8]) -> IResult<&[u8], &[u8]> {
+    verify(integer, |&length| length <= LONGEST_NAME).flat_map(take).parse(input)
+}
+
+/// Whether a record was cut short in its text, so that its length now reaches over the records
+/// written after it. A blob can hold what looks like a record too, but then a true one follows.
+fn swallows_record(bytes: &[u8], text: usize, end: usize, ended: bool) -> Option<bool> {
+    // A length's high bytes are NUL, and SQL seldom has any.
+    let Some(nul) = memchr::memchr(0, &bytes[text..end]) else {
+        return Some(false);
+    };
+    for at in (text + nul).saturating_sub(4).max(text)..end {
+        if begins_record(&bytes[at..], ended)? {
+            let last = ended && bytes.len() == end;
+            return Some(!last && !begins_record(&bytes[end..], ended)?);
+        }
+    }
+    Some(false)
+}

@@ -1,0 +1,303 @@
+//! JSON records of the events log and the audit log, also as log shippers leave them: keys in any
+//! order, keys added, numbers quoted, pretty-printed, or wrapped in an envelope.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+
+use super::{Attempt, Audit, AuditEvent, Command, DamageKind, MAX_RECORD_BYTES, Record, Statement};
+use crate::time::{LATEST_TIMESTAMP, MILLISECOND, Micros};
+
+/// Reads the object that `bytes` begins with.
+pub(super) fn parse(bytes: &[u8], ended: bool) -> Attempt<'_> {
+    let bytes = &bytes[..bytes.len().min(MAX_RECORD_BYTES)];
+    let incomplete = || match bytes.len() {
+        MAX_RECORD_BYTES => Attempt::Unusable(DamageKind::TooLong, 1),
+        _ => Attempt::Incomplete,
+    };
+    match object(bytes) {
+        Attempt::Incomplete => incomplete(),
+        // Whether the line can be repaired shows only once all of it is here.
+        Attempt::Mismatch => match memchr::memchr2(b'\n', 0, bytes) {
+            Some(end) => repair(&bytes[..end]),
+            None if ended => repair(bytes),
+            None => incomplete(),
+        },
+        attempt => attempt,
+    }
+}
+
+fn object(bytes: &[u8]) -> Attempt<'_> {
+    let mut values = serde_json::Deserializer::from_slice(bytes).into_iter::<Object<'_>>();
+    match values.next() {
+        Some(Ok(Object(Ok(record)))) => Attempt::Record(record, values.byte_offset()),
+        Some(Ok(Object(Err(kind)))) => Attempt::Unusable(kind, values.byte_offset()),
+        Some(Err(error)) if error.is_eof() => Attempt::Incomplete,
+        _ => Attempt::Mismatch,
+    }
+}
+
+/// Reads a line that is a record but for bytes that are not UTF-8.
+fn repair(line: &[u8]) -> Attempt<'static> {
+    let Cow::Owned(text) = String::from_utf8_lossy(line) else {
+        return Attempt::Mismatch;
+    };
+    match object(text.as_bytes()) {
+        Attempt::Record(mut record, length) if length == text.trim_end().len() => {
+            if let Record::Statement(statement) = &mut record {
+                statement.repaired = true;
+            }
+            Attempt::Record(record.into_owned(), line.len())
+        }
+        _ => Attempt::Mismatch,
+    }
+}
+
+/// A well-formed object: a record, or why it is none.
+struct Object<'a>(Result<Record<'a>, DamageKind>);
+
+#[derive(Default)]
+enum Value<'a> {
+    #[default]
+    Absent,
+    Integer(i64),
+    Text(Cow<'a, [u8]>),
+    /// An object that is, or wraps, a record.
+    Record(Box<Record<'a>>),
+}
+
+#[derive(Default)]
+struct Fields<'a> {
+    event: Value<'a>,
+    thread_id: Value<'a>,
+    user: Value<'a>,
+    schema: Value<'a>,
+    client: Value<'a>,
+    client_addr: Value<'a>,
+    hostgroup: Value<'a>,
+    server: Value<'a>,
+    start: Value<'a>,
+    end: Value<'a>,
+    duration: Value<'a>,
+    timestamp: Value<'a>,
+    query: Value<'a>,
+    digest: Value<'a>,
+    rows_affected: Value<'a>,
+    insert_id: Value<'a>,
+    errno: Value<'a>,
+    error: Value<'a>,
+    extra_info: Value<'a>,
+    /// The value of some other key that may hold the record: the shipper's `log` or `message`.
+    wrapped: Value<'a>,
+}
+
+impl<'a> Value<'a> {
+    fn integer(&self) -> Option<i64> {
+        match self {
+            Self::Integer(integer) => Some(*integer),
+            Self::Text(text) => str::from_utf8(text).ok()?.parse().ok(),
+            _ => None,
+        }
+    }
+
+    fn text(self) -> Option<Cow<'a, [u8]>> {
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    fn may_hold_record(&self) -> bool {
+        match self {
+            Self::Text(text) => text.starts_with(b"{"),
+            other => matches!(other, Self::Record(_)),
+        }
+    }
+
+    fn into_record(self) -> Option<Record<'a>> {
+        match self {
+            Self::Record(record) => Some(*record),
+            Self::Text(text) => match object(&text) {
+                Attempt::Record(record, _) => Some(record.into_owned()),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Fields<'a> {
+    fn read<M: MapAccess<'a>>(mut map: M) -> Result<Self, M::Error> {
+        let mut fields = Self::default();
+        while let Some((key, value)) = map.next_entry::<Value<'a>, Value<'a>>()? {
+            let field = match key.text().as_deref().unwrap_or_default() {
+                _ if matches!(value, Value::Record(_)) => &mut fields.wrapped,
+                b"event" => &mut fields.event,
+                b"thread_id" => &mut fields.thread_id,
+                b"username" => &mut fields.user,
+                b"schemaname" => &mut fields.schema,
+                b"client" => &mut fields.client,
+                b"client_addr" => &mut fields.client_addr,
+                b"hostgroup_id" => &mut fields.hostgroup,
+                b"server" => &mut fields.server,
+                b"starttime_timestamp_us" => &mut fields.start,
+                b"endtime_timestamp_us" => &mut fields.end,
+                b"duration_us" => &mut fields.duration,
+                b"timestamp" => &mut fields.timestamp,
+                b"query" => &mut fields.query,
+                b"digest" => &mut fields.digest,
+                b"rows_affected" => &mut fields.rows_affected,
+                b"last_insert_id" => &mut fields.insert_id,
+                b"errno" => &mut fields.errno,
+                b"error" => &mut fields.error,
+                b"extra_info" => &mut fields.extra_info,
+                _ if value.may_hold_record() => &mut fields.wrapped,
+                _ => continue,
+            };
+            // A shipper's own `event` or `client` object must not displace the proxy's value.
+            if !matches!(value, Value::Absent) {
+                *field = value;
+            }
+        }
+        Ok(fields)
+    }
+
+    fn into_record(mut self) -> Result<Record<'a>, DamageKind> {
+        let wrapped = std::mem::take(&mut self.wrapped);
+        self.own_record().or_else(|kind| wrapped.into_record().ok_or(kind))
+    }
+
+    fn own_record(mut self) -> Result<Record<'a>, DamageKind> {
+        let event = std::mem::take(&mut self.event).text().ok_or(DamageKind::Garbage)?;
+        let thread_id = self.thread_id.integer().ok_or(DamageKind::Garbage)? as u64;
+        let record = match &*event {
+            b"COM_QUERY" => self.statement(Command::Query, thread_id),
+            b"COM_STMT_PREPARE" => self.statement(Command::Prepare, thread_id),
+            b"COM_STMT_EXECUTE" => self.statement(Command::Execute, thread_id),
+            b"MySQL_Client_Connect_OK" => self.audit(AuditEvent::Connect, thread_id),
+            b"MySQL_Client_Quit" => self.audit(AuditEvent::Close, thread_id),
+            // A failed PREPARE writes a close too, without `extra_info`; the session lives on.
+            b"MySQL_Client_Close" if !matches!(self.extra_info, Value::Absent) => {
+                self.audit(AuditEvent::Close, thread_id)
+            }
+            other if ["MySQL_", "Admin_", "SQLite3_"].iter().any(|p| begins(other, p)) => {
+                self.audit(AuditEvent::Other, thread_id)
+            }
+            other if begins(other, "PGSQL_") => return Err(DamageKind::Postgres),
+            _ => return Err(DamageKind::UnknownEvent),
+        };
+        record.ok_or(DamageKind::Garbage)
+    }
+
+    fn statement(self, command: Command, thread_id: u64) -> Option<Record<'a>> {
+        let start = moment(self.start.integer()?)?;
+        let end = self.end.integer().or_else(|| start.checked_add(self.duration.integer()?))?;
+        let insert_id = self.insert_id.integer().is_some_and(|id| id != 0);
+        Some(Record::Statement(Statement {
+            command,
+            thread_id,
+            hostgroup: u32::try_from(self.hostgroup.integer()?).ok(),
+            start,
+            end: moment(end)?,
+            insert_id: Some(insert_id && self.rows_affected.integer() != Some(0)),
+            errno: self.errno.integer().and_then(|errno| u32::try_from(errno).ok()),
+            undigested: self.digest.text().is_some_and(|text| *text == *b"0x0000000000000000"),
+            text: self.query.text()?,
+            user: self.user.text().unwrap_or_default(),
+            schema: self.schema.text().unwrap_or_default(),
+            client: self.client.text().unwrap_or_default(),
+            server: self.server.text().unwrap_or_default(),
+            error: self.error.text().unwrap_or_default(),
+            repaired: false,
+        }))
+    }
+
+    fn audit(self, event: AuditEvent, thread_id: u64) -> Option<Record<'a>> {
+        let at = moment(self.timestamp.integer()?.checked_mul(MILLISECOND)?)?;
+        let client = self.client_addr.text().unwrap_or_default();
+        Some(Record::Audit(Audit { event, thread_id, client, at }))
+    }
+}
+
+fn moment(at: Micros) -> Option<Micros> {
+    (0..LATEST_TIMESTAMP).contains(&at).then_some(at)
+}
+
+fn begins(text: &[u8], prefix: &str) -> bool {
+    text.get(..prefix.len()).is_some_and(|head| head.eq_ignore_ascii_case(prefix.as_bytes()))
+}
+
+impl<'a> Deserialize<'a> for Object<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        struct ObjectVisitor;
+        impl<'a> Visitor<'a> for ObjectVisitor {
+            type Value = Object<'a>;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.write_str("an object")
+            }
+
+            fn visit_map<M: MapAccess<'a>>(self, map: M) -> Result<Object<'a>, M::Error> {
+                Ok(Object(Fields::read(map)?.into_record()))
+            }
+        }
+        deserializer.deserialize_map(ObjectVisitor)
+    }
+}
+
+impl<'a> Deserialize<'a> for Value<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ValueVisitor)
+    }
+}
+
+struct ValueVisitor;
+
+impl<'a> Visitor<'a> for ValueVisitor {
+    type Value = Value<'a>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("any value")
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Value<'a>, E> {
+        Ok(Value::Text(Cow::Borrowed(text.as_bytes())))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Value<'a>, E> {
+        Ok(Value::Text(Cow::Owned(text.into())))
+    }
+
+    fn visit_i64<E>(self, integer: i64) -> Result<Value<'a>, E> {
+        Ok(Value::Integer(integer))
+    }
+
+    /// The proxy prints a negative number as unsigned; this wraps it back.
+    fn visit_u64<E>(self, integer: u64) -> Result<Value<'a>, E> {
+        Ok(Value::Integer(integer as i64))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Value<'a>, E> {
+        Ok(Value::Integer(number as i64))
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<Value<'a>, E> {
+        Ok(Value::Absent)
+    }
+
+    fn visit_unit<E>(self) -> Result<Value<'a>, E> {
+        Ok(Value::Absent)
+    }
+
+    fn visit_seq<S: SeqAccess<'a>>(self, mut items: S) -> Result<Value<'a>, S::Error> {
+        // Not `IgnoredAny`, which has no limit on nesting.
+        while items.next_element::<Value<'a>>()?.is_some() {}
+        Ok(Value::Absent)
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, map: M) -> Result<Value<'a>, M::Error> {
+        let record = Fields::read(map)?.into_record();
+        Ok(record.map_or(Value::Absent, |record| Value::Record(Box::new(record))))
+    }
+}

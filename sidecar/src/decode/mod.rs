@@ -1,0 +1,30 @@
+//! Bytes to records, with no I/O of its own.
+//!
+//! A [`Decoder`] is given the bytes of one file in chunks of any size, and yields borrowed
+//! [`Record`]s and the damage between them. The format is decided record by record, because
+//! ProxySQL can switch between JSON and binary in the middle of a file.
+
+mod binary;
+mod json;
+mod record;
+mod stream;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use record::{Audit, AuditEvent, Command, Record, Statement};
+pub(crate) use stream::{DamageKind, Decoded, Decoder};
+
+/// The longest record that is read: ProxySQL's default `max_allowed_packet`.
+pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
+
+/// What one format makes of the bytes at some position.
+enum Attempt<'a> {
+    /// A record, and its length.
+    Record(Record<'a>, usize),
+    /// This many bytes belong to the format, but are of no use.
+    Unusable(DamageKind, usize),
+    /// It may be a record, once more bytes have come.
+    Incomplete,
+    /// Not this format.
+    Mismatch,
+}

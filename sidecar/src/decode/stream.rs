@@ -1,0 +1,244 @@
+//! Finds the records in a stream of bytes, and finds them again after damage.
+
+use std::io::{self, Read};
+
+use super::{Attempt, Record, binary, json};
+
+const CHUNK_BYTES: usize = 128 << 10;
+const BOM: &[u8] = b"\xEF\xBB\xBF";
+/// A shipper's text before a record on its line is at most this long.
+const LONGEST_PREFIX: usize = 256;
+/// A binary record that lacks only its last bytes takes them from the length of the next one.
+/// Up to this many are not NUL, so the theft goes unseen until the next record fails to parse.
+const STOLEN_BYTES: usize = 3;
+/// Each try can read a whole line, so a line of braces must not get one for each.
+const JSON_TRIES_PER_LINE: u8 = 16;
+
+/// A stretch of bytes that could not be read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Damage {
+    /// What its first bytes were.
+    pub kind: DamageKind,
+    pub offset: u64,
+    pub length: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum DamageKind {
+    Torn,
+    NulRun,
+    Garbage,
+    UnknownEvent,
+    TooLong,
+    Postgres,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Decoded<'a> {
+    Record {
+        offset: u64,
+        record: Record<'a>,
+    },
+    Damage(Damage),
+    /// Call [`Decoder::fill`], or [`Decoder::end`] if there is no more.
+    Starved,
+    End,
+}
+
+/// The result depends on the bytes alone, never on how they were cut into chunks.
+#[derive(Default)]
+pub(crate) struct Decoder {
+    buffer: Vec<u8>,
+    filled: usize,
+    ended: bool,
+    cursor: Cursor,
+}
+
+#[derive(Default)]
+struct Cursor {
+    /// Offset in the stream of the buffer's first byte.
+    base: u64,
+    /// Index in the buffer of the first byte not yet consumed.
+    at: usize,
+    damage: Option<Damage>,
+    failed_json_tries: u8,
+    after_binary_record: bool,
+}
+
+impl Decoder {
+    /// A decoder whose first byte is at `offset` in its file.
+    pub fn at(offset: u64) -> Self {
+        Self { cursor: Cursor { base: offset, ..Cursor::default() }, ..Self::default() }
+    }
+
+    /// Offset of the next byte to be given to it.
+    pub fn received(&self) -> u64 {
+        self.cursor.base + self.filled as u64
+    }
+
+    /// The stretch of damage that is being crossed, so far.
+    pub fn open_damage(&self) -> Option<Damage> {
+        self.cursor.damage
+    }
+
+    /// Takes more bytes from `reader`, and says how many.
+    pub fn fill(&mut self, reader: &mut dyn Read) -> io::Result<usize> {
+        let consumed = self.cursor.at.saturating_sub(STOLEN_BYTES);
+        self.buffer.copy_within(consumed..self.filled, 0);
+        self.filled -= consumed;
+        self.cursor.at -= consumed;
+        self.cursor.base += consumed as u64;
+
+        // An unfinished record is parsed from its start after every fill. Doubling what is
+        // buffered keeps that linear, and the buffer shrinks again afterwards.
+        let before = self.filled;
+        let long_record = before > CHUNK_BYTES;
+        self.buffer.resize(2 * before.max(CHUNK_BYTES), 0);
+        self.buffer.shrink_to_fit();
+        while self.filled < self.buffer.len() {
+            match reader.read(&mut self.buffer[self.filled..]) {
+                Ok(0) => break,
+                Ok(count) => self.filled += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) => return Err(error),
+            }
+            if !long_record {
+                break;
+            }
+        }
+        Ok(self.filled - before)
+    }
+
+    /// Says that no more bytes will come, so an unfinished record is torn.
+    pub fn end(&mut self) {
+        self.ended = true;
+    }
+
+    pub fn next(&mut self) -> Decoded<'_> {
+        let (bytes, ended, cursor) = (&self.buffer[..self.filled], self.ended, &mut self.cursor);
+        loop {
+            let rest = &bytes[cursor.at..];
+            if rest.is_empty() {
+                return match ended {
+                    true => cursor.damage.take().map_or(Decoded::End, Decoded::Damage),
+                    false => Decoded::Starved,
+                };
+            }
+            let (attempt, is_binary) = match binary::parse(rest, ended) {
+                Attempt::Mismatch => (cursor.text(rest, ended), false),
+                // Too short for a length, and so more likely the end of a line.
+                Attempt::Incomplete if ended && is_blank(rest[0]) && !rest.contains(&0) => {
+                    (Attempt::Mismatch, false)
+                }
+                attempt => (attempt, true),
+            };
+            match attempt {
+                Attempt::Record(record, length) => {
+                    if let Some(damage) = cursor.damage.take() {
+                        return Decoded::Damage(damage);
+                    }
+                    let offset = cursor.offset();
+                    cursor.at += length;
+                    cursor.failed_json_tries = 0;
+                    cursor.after_binary_record = is_binary;
+                    return Decoded::Record { offset, record };
+                }
+                Attempt::Incomplete if !ended => return Decoded::Starved,
+                Attempt::Incomplete if rest[0] == 0 => cursor.skip(DamageKind::NulRun, 1),
+                Attempt::Incomplete => cursor.skip(DamageKind::Torn, 1),
+                // A whole record of an unknown type is a stretch of its own.
+                Attempt::Unusable(kind @ DamageKind::UnknownEvent, length) if !is_binary => {
+                    if cursor.damage.is_none() {
+                        cursor.skip(kind, length);
+                    }
+                    return cursor.damage.take().map_or(Decoded::End, Decoded::Damage);
+                }
+                Attempt::Unusable(kind, length) => cursor.skip(kind, length),
+                Attempt::Mismatch => match filler(rest, ended, cursor.damage.is_none()) {
+                    None => return Decoded::Starved,
+                    Some(0) => cursor.skip_unreadable(rest),
+                    Some(length) => {
+                        if rest[0] == b'\n' {
+                            cursor.failed_json_tries = 0;
+                        }
+                        cursor.at += length;
+                        cursor.after_binary_record = false;
+                    }
+                },
+            }
+        }
+    }
+}
+
+impl Cursor {
+    fn offset(&self) -> u64 {
+        self.base + self.at as u64
+    }
+
+    fn text<'a>(&mut self, rest: &'a [u8], ended: bool) -> Attempt<'a> {
+        if rest[0] != b'{' || self.failed_json_tries >= JSON_TRIES_PER_LINE {
+            return Attempt::Mismatch;
+        }
+        let attempt = json::parse(rest, ended);
+        match attempt {
+            Attempt::Incomplete if !ended => {}
+            Attempt::Mismatch | Attempt::Incomplete | Attempt::Unusable(_, 1) => {
+                self.failed_json_tries += 1;
+            }
+            _ => {}
+        }
+        attempt
+    }
+
+    fn skip_unreadable(&mut self, rest: &[u8]) {
+        match rest[0] {
+            0 => {
+                // The last NULs of a run may be the low bytes of a binary record's length.
+                let run = rest.iter().take_while(|&&byte| byte == 0).count();
+                self.skip(DamageKind::NulRun, run.saturating_sub(STOLEN_BYTES).max(1));
+            }
+            b'{' if rest.starts_with(b"{\"") => self.skip(DamageKind::Torn, 1),
+            _ => self.skip(DamageKind::Garbage, 1),
+        }
+    }
+
+    fn skip(&mut self, kind: DamageKind, length: usize) {
+        let offset = self.offset();
+        let damage = self.damage.get_or_insert(Damage { kind, offset, length: 0 });
+        if std::mem::take(&mut self.after_binary_record) {
+            self.at -= STOLEN_BYTES;
+        } else {
+            self.at += length;
+            damage.length = (offset + length as u64).saturating_sub(damage.offset);
+        }
+    }
+}
+
+/// Space between records, and the punctuation of a JSON array of them.
+fn is_blank(byte: u8) -> bool {
+    byte.is_ascii_whitespace() || matches!(byte, b'[' | b',' | b']')
+}
+
+/// How many harmless bytes `rest` begins with. `None` until enough have come to tell.
+fn filler(rest: &[u8], ended: bool, after_record: bool) -> Option<usize> {
+    if is_blank(rest[0]) {
+        return Some(1);
+    }
+    if rest.starts_with(BOM) {
+        return Some(BOM.len());
+    }
+    if !after_record {
+        return Some(0);
+    }
+    // Syslog and container runtimes put a time and a name before each line.
+    let head = &rest[..rest.len().min(LONGEST_PREFIX)];
+    let Some(end) = head.iter().position(|&byte| byte == b'{' || !matches!(byte, b'\t' | 32..127))
+    else {
+        return (ended || head.len() == LONGEST_PREFIX).then_some(0);
+    };
+    let is_time = |text: &[u8]| matches!(text, [b':', b'0'..=b'5', b'0'..=b'9', b':']);
+    let is_prefix = head[end] == b'{'
+        && head[..end].last().is_some_and(u8::is_ascii_whitespace)
+        && head[..end].windows(4).any(is_time);
+    Some(if is_prefix { end } else { 0 })
+}

@@ -1,0 +1,88 @@
+//! Puts one proxy's statements on a steady clock.
+//!
+//! Timestamps are wall time, which can be stepped, and a damaged record can have any time at all.
+//! A step is undone by a skew that is added to all later times, so no hold is charged for it.
+
+use super::Call;
+use crate::time::{MILLISECOND, Micros, SECOND};
+use crate::totals::{Fault, Observations};
+
+/// Workers flush their buffers out of order, but never by this much.
+const JUMP: Micros = 5 * SECOND;
+/// Within one session the order is exact, but for the cached clock.
+const SESSION_JUMP: Micros = 100 * MILLISECOND;
+/// A log with this many statements in a second does not simply fall silent.
+const BUSY: u32 = 100;
+/// A busy log silent for this long may have lost records; or everything hung.
+const SUSPECT_SILENCE: Micros = 30 * SECOND;
+/// Nothing hangs for this long: the clock was stepped, or logging was off.
+const IMPOSSIBLE_SILENCE: Micros = 300 * SECOND;
+
+#[derive(Debug, Default)]
+pub(super) struct Clock {
+    pub skew: Micros,
+    /// On the steady clock.
+    pub latest: Option<Micros>,
+    pub backward_steps: u32,
+    /// A call after a jump. The next one tells whether the clock moved, or only this record.
+    doubted: Option<Call>,
+    /// The current second of the log, the statements in it, and those in the one before.
+    rate: (Micros, u32, u32),
+}
+
+impl Clock {
+    pub fn is_busy(&self) -> bool {
+        self.rate.1.max(self.rate.2) >= BUSY
+    }
+
+    /// Decides about the doubted call, if there is one, given the next call's time in the log.
+    pub fn resolve(&mut self, next_end: Option<Micros>, seen: &mut Observations) -> Option<Call> {
+        let mut call = self.doubted.take()?;
+        let latest = self.latest?;
+        let jump = call.end + self.skew - latest;
+        let stays = |next: Micros| (next + self.skew - latest).abs() < (next - call.end).abs();
+        let silence = call.start + self.skew - latest;
+        if next_end.is_some_and(stays) {
+            seen.fault(Fault::StrayTimestamp, &call.location);
+            call.shift(latest - call.end);
+            return Some(call);
+        }
+        if jump < 0 || (self.is_busy() && silence >= IMPOSSIBLE_SILENCE) {
+            seen.fault(Fault::ClockStep, &call.location);
+            self.skew -= jump;
+            self.backward_steps += u32::from(jump < -JUMP);
+        } else if self.is_busy() && silence >= SUSPECT_SILENCE {
+            seen.fault(Fault::Silence, &call.location);
+        }
+        Some(self.pass(call))
+    }
+
+    /// The call on the steady clock, unless it is held back for [`Self::resolve`].
+    /// `session_end` gives the end of its session's previous call.
+    pub fn admit(
+        &mut self,
+        call: Call,
+        session_end: impl FnOnce() -> Option<Micros>,
+    ) -> Option<Call> {
+        let end = call.end + self.skew;
+        let jump = self.latest.map_or(0, |latest| end - latest);
+        let back_in_session = || session_end().is_some_and(|last| end < last - SESSION_JUMP);
+        if jump.abs() > JUMP || (jump < -SESSION_JUMP && back_in_session()) {
+            self.doubted = Some(call);
+            return None;
+        }
+        Some(self.pass(call))
+    }
+
+    fn pass(&mut self, mut call: Call) -> Call {
+        call.shift(self.skew);
+        self.latest = self.latest.max(Some(call.end));
+        let (second, count, _) = self.rate;
+        match call.end / SECOND - second {
+            ..=0 => self.rate.1 += 1,
+            1 => self.rate = (second + 1, 1, count),
+            ahead => self.rate = (second + ahead, 1, 0),
+        }
+        call
+    }
+}

@@ -1,0 +1,246 @@
+//! One hold: a backend connection for as long as it is attached to a session.
+
+use super::pins::Pins;
+use super::{Books, Call};
+use crate::decode::Command;
+use crate::settings::Settings;
+use crate::sql::Access;
+use crate::time::{Micros, NEVER};
+use crate::totals::{Account, GroupId, Outcome, PinCause, PoolId, Work};
+use crate::wait::HoldId;
+
+pub(super) const LOCK_WAIT_TIMEOUT: u32 = 1205;
+pub(super) const DEADLOCK: u32 = 1213;
+
+#[derive(Debug)]
+pub(super) struct Connection {
+    pub hostgroup: u32,
+    pub pool: PoolId,
+    pub pins: Pins,
+    hold: HoldId,
+    /// The end of its first statement: from here on it was certainly attached.
+    held_since: Micros,
+    /// Everything before this has been charged.
+    charged_to: Micros,
+    /// Who has been charged without a break, and since when.
+    stretch: Option<(GroupId, Micros)>,
+    transaction: Option<Transaction>,
+}
+
+#[derive(Debug)]
+struct Transaction {
+    /// The first tag in it.
+    owner: Option<GroupId>,
+    began: Micros,
+    /// Not yet charged, for want of an owner.
+    work: Work,
+}
+
+/// A hold that has not ended, as far as the log has told.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct OpenHold {
+    pub account: Account,
+    /// What it would be charged on top of the totals, if it ended now.
+    pub provisional: Micros,
+    pub age: Micros,
+}
+
+impl Connection {
+    /// Starts a hold with its first call, whose time is the ledger's to charge.
+    pub fn attach(call: &Call, hostgroup: u32, books: &mut Books) -> Self {
+        Self {
+            hostgroup,
+            pool: call.pool,
+            pins: Pins::default(),
+            hold: books.ledger.open(call),
+            held_since: call.end,
+            charged_to: call.end,
+            stretch: None,
+            transaction: None,
+        }
+    }
+
+    pub fn in_transaction(&self) -> bool {
+        self.transaction.is_some()
+    }
+
+    /// Whether anything keeps it attached.
+    pub fn is_held(&self) -> bool {
+        self.in_transaction() || self.pins.blamed().is_some()
+    }
+
+    /// When its last statement ended.
+    pub fn idle_since(&self) -> Micros {
+        self.charged_to
+    }
+
+    /// When the proxy takes it back for idleness.
+    pub fn lapses_at(&self, settings: &Settings) -> Option<Micros> {
+        let timeout = self.pins.timeout(settings).filter(|_| !self.in_transaction())?;
+        Some(self.charged_to + timeout)
+    }
+
+    /// When the proxy ends the session for this connection's transaction.
+    pub fn transaction_limit(&self, session_idle_since: Micros, settings: &Settings) -> Micros {
+        self.transaction.as_ref().map_or(NEVER, |transaction| {
+            let too_old = transaction.began + settings.max_transaction_time;
+            too_old.min(session_idle_since + settings.max_transaction_idle_time)
+        })
+    }
+
+    /// Who is charged while it sits idle.
+    pub fn holder(&self) -> GroupId {
+        let group = match &self.transaction {
+            Some(transaction) => transaction.owner,
+            None => self.pins.blamed().map(|(_, group)| group),
+        };
+        group.unwrap_or(GroupId::UNTAGGED)
+    }
+
+    pub fn open_hold(&self, until: Micros) -> OpenHold {
+        let work =
+            self.transaction.as_ref().map(|transaction| transaction.work).unwrap_or_default();
+        OpenHold {
+            account: Account { group: self.holder(), pool: self.pool },
+            provisional: work.executing
+                + work.idle_in_transaction
+                + (until - self.charged_to).max(0),
+            age: until.max(self.charged_to) - self.held_since,
+        }
+    }
+
+    /// Charges the time between statements, and says how much of it is inside the window.
+    pub fn idle_until(&mut self, until: Micros, books: &mut Books) -> Micros {
+        let from = self.charged_to;
+        if until <= from {
+            return 0;
+        }
+        self.charged_to = until;
+        let time = books.totals.window(self.pool).overlap(from, until);
+        if let Some(transaction) = &mut self.transaction {
+            transaction.work.idle_in_transaction += time;
+        } else if let Some((cause, group)) = self.pins.blamed() {
+            self.turn_to(group, from, books);
+            books.totals.tally(group, self.pool).pinned[cause as usize] += time;
+        }
+        time
+    }
+
+    /// Charges a call: to the transaction if one is open, else to the call's own tag.
+    pub fn execute(&mut self, call: &Call, books: &mut Books) {
+        let window = books.totals.window(self.pool);
+        let executing = window.overlap(self.charged_to, call.end);
+        self.charged_to = call.end;
+        let counted = u64::from(window.contains(call.end));
+        let access =
+            if call.command == Command::Prepare { Access::None } else { call.shape.access };
+        let count_if = |condition: bool| counted * u64::from(condition);
+        let work = Work {
+            executing,
+            idle_in_transaction: 0,
+            reads: count_if(access.is_read()),
+            writes: count_if(access == Access::Write),
+            other_statements: count_if(access == Access::None),
+            lock_wait_timeouts: count_if(call.errno == LOCK_WAIT_TIMEOUT),
+            deadlocks: count_if(call.errno == DEADLOCK),
+        };
+
+        let Some(transaction) = &mut self.transaction else {
+            let group = call.group.unwrap_or(GroupId::UNTAGGED);
+            self.turn_to(group, call.start, books);
+            books.totals.tally(group, self.pool).work += work;
+            return;
+        };
+        transaction.work += work;
+        transaction.owner = transaction.owner.or(call.group);
+        if let Some(pair) = call.group.zip(transaction.owner).filter(|(own, owner)| own != owner) {
+            let nested = books.totals.nested.entry(pair).or_default();
+            nested.statements += counted;
+            nested.time += executing;
+        }
+        if transaction.owner.is_some() {
+            self.settle(books);
+        }
+    }
+
+    pub fn begin(&mut self, at: Micros, owner: Option<GroupId>) {
+        self.transaction.get_or_insert(Transaction { owner, began: at, work: Work::default() });
+    }
+
+    /// Ends the transaction, if one is open.
+    pub fn end_transaction(&mut self, outcome: Outcome, books: &mut Books) {
+        if !self.in_transaction() {
+            return;
+        }
+        let owner = self.settle(books);
+        self.transaction = None;
+        self.pins.assign(owner);
+        if books.totals.window(self.pool).contains(self.charged_to) {
+            books.totals.tally(owner, self.pool).transactions[outcome as usize] += 1;
+        }
+    }
+
+    /// Ends the hold where its charges end.
+    pub fn release(mut self, books: &mut Books) {
+        self.end_transaction(Outcome::Unknown, books);
+        if let Some((group, from)) = self.stretch {
+            books.ledger.stretch(self.hold, group, from, self.charged_to);
+        }
+        books.ledger.close(self.hold, self.pool, self.charged_to);
+    }
+
+    /// Releases it for idleness.
+    pub fn lapse(mut self, at: Micros, books: &mut Books) -> Option<Lapsed> {
+        let (from, hostgroup, pool) = (self.charged_to, self.hostgroup, self.pool);
+        let blamed = self.pins.blamed();
+        self.idle_until(at, books);
+        self.release(books);
+        blamed.map(|(cause, group)| Lapsed {
+            hostgroup,
+            account: Account { group, pool },
+            cause,
+            from,
+            at,
+        })
+    }
+
+    /// Charges what the transaction has gathered to its owner, and names the owner.
+    fn settle(&mut self, books: &mut Books) -> GroupId {
+        let owner = self.holder();
+        if let Some(transaction) = &mut self.transaction {
+            let (began, work) = (transaction.began, std::mem::take(&mut transaction.work));
+            books.totals.tally(owner, self.pool).work += work;
+            self.turn_to(owner, began, books);
+        }
+        owner
+    }
+
+    fn turn_to(&mut self, group: GroupId, at: Micros, books: &mut Books) {
+        match self.stretch {
+            Some((current, _)) if current == group => return,
+            Some((current, from)) => books.ledger.stretch(self.hold, current, from, at),
+            None => {}
+        }
+        self.stretch = Some((group, at));
+    }
+}
+
+/// A pin that was taken to have timed out. A statement is logged only when it ends, so one may
+/// yet turn out to have been running.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Lapsed {
+    pub hostgroup: u32,
+    account: Account,
+    cause: PinCause,
+    from: Micros,
+    at: Micros,
+}
+
+impl Lapsed {
+    /// Takes back the pinned time that was charged beyond `actual_end`.
+    pub fn refund(self, actual_end: Micros, books: &mut Books) {
+        let Account { group, pool } = self.account;
+        let time = books.totals.window(pool).overlap(actual_end.max(self.from), self.at);
+        books.totals.tally(group, pool).pinned[self.cause as usize] -= time;
+    }
+}

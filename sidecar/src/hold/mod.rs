@@ -1,0 +1,35 @@
+//! Works out from statements and disconnects when each backend connection was attached, to whom,
+//! and why. There is no I/O and no clock here: time is an argument.
+//!
+//! A [`Proxy`] takes the [`Step`]s of one ProxySQL. It puts them on a steady clock and hands each
+//! to its session. A session has one connection per hostgroup that it is attached to, and a
+//! connection is the state machine: a transaction, or none, and a set of pins.
+//!
+//! Connections charge the [`Totals`] for everything after a hold's first statement. That one may
+//! have waited for the pool, so it goes to the [`Ledger`].
+
+mod clock;
+mod connection;
+mod pins;
+mod proxy;
+mod restart;
+mod session;
+mod sessions;
+mod step;
+mod unseen;
+
+pub(crate) use connection::OpenHold;
+pub(crate) use proxy::Proxy;
+pub(crate) use session::UNAUDITED_SILENCE;
+pub(crate) use step::{Call, Notice, SessionKey, Step};
+
+use crate::settings::Settings;
+use crate::totals::Totals;
+use crate::wait::Ledger;
+
+/// What the sessions of every proxy go by, and write to.
+pub(crate) struct Books {
+    pub settings: Settings,
+    pub totals: Totals,
+    pub ledger: Ledger,
+}

@@ -1,0 +1,246 @@
+//! The live sessions of one proxy, and their timers.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+use super::connection::OpenHold;
+use super::restart::Pauses;
+use super::session::{Ending, Session};
+use super::{Books, Call, Notice, SessionKey};
+use crate::decode::AuditEvent;
+use crate::settings::Settings;
+use crate::time::{LONG_AGO, MILLISECOND, Micros, NEVER, SECOND};
+
+/// Beyond this many, those that have been silent for longest are forgotten.
+const MAX_SESSIONS: usize = 200_000;
+/// The proxy enforces its limits on a session up to this late. The audit log then has the close.
+const LIMIT_LATENESS: Micros = 2 * SECOND;
+/// A close has only milliseconds, so it can seem a little earlier than the last statement.
+const CLOSE_PRECISION: Micros = 100 * MILLISECOND;
+
+struct Entry {
+    session: Session,
+    /// Its timer, which is never later than the next thing due, and may be earlier.
+    wake_at: Micros,
+}
+
+#[derive(Default)]
+pub(super) struct Sessions {
+    /// Whether disconnects are logged.
+    pub audited: bool,
+    entries: HashMap<SessionKey, Entry>,
+    latest_by_id: HashMap<u64, SessionKey>,
+    timers: BTreeSet<(Micros, SessionKey)>,
+    pauses: Pauses,
+    /// Two proxies' sessions are among these, so a repeated id proves nothing.
+    mixed: bool,
+}
+
+impl Sessions {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn last_seen(&self, key: SessionKey) -> Option<Micros> {
+        let session = &self.entries.get(&key)?.session;
+        session.has_spoken.then_some(session.last_seen)
+    }
+
+    pub fn holding(&self) -> Vec<SessionKey> {
+        self.keys_by_silence(|session| !session.holds_nothing())
+    }
+
+    pub fn holds_anything(&self, key: SessionKey) -> bool {
+        self.entries.get(&key).is_some_and(|entry| !entry.session.holds_nothing())
+    }
+
+    /// How many are in a transaction and have spoken since `since`.
+    pub fn transactions_active_since(&self, since: Micros) -> usize {
+        let sessions = self.entries.values().map(|entry| &entry.session);
+        sessions.filter(|session| session.in_transaction() && session.last_seen >= since).count()
+    }
+
+    pub fn open_holds<'a>(
+        &'a self,
+        now: Micros,
+        settings: &'a Settings,
+    ) -> impl Iterator<Item = (OpenHold, bool)> + 'a {
+        self.entries.values().flat_map(move |Entry { session, .. }| {
+            let until = session.presumed_until(now, self.audited, settings);
+            let alive = session.closed_at.is_none() && until == now;
+            session.open_holds(until, settings).map(move |hold| (hold, alive))
+        })
+    }
+
+    pub fn call(&mut self, mut call: Call, books: &mut Books) {
+        let key = call.session;
+        self.pauses.record(call.end, call.first_in_file);
+        let closed_at = self.entries.get(&key).map(|entry| entry.session.closed_at);
+        match closed_at {
+            None => self.admit(key, call.start, false, books),
+            // The same id and address once more, as over a Unix socket after a restart.
+            Some(Some(closed_at)) if call.start > closed_at + CLOSE_PRECISION => {
+                self.end(key, closed_at, Ending::Closed, books);
+                self.admit(key, call.start, false, books);
+            }
+            Some(_) => {}
+        }
+        let Some(Entry { session, .. }) = self.entries.get_mut(&key) else { return };
+        self.pauses.span(session.last_seen.min(call.start));
+        if !session.has_spoken {
+            let seen = &mut books.totals.observations;
+            seen.sessions += 1;
+            seen.sessions_joined_late += u64::from(!session.seen_from_start);
+        }
+        session.call(&mut call, books);
+        self.arm(key, &books.settings);
+    }
+
+    /// `events_logged` says whether the events log had begun by then.
+    pub fn notice(&mut self, notice: Notice, events_logged: bool, books: &mut Books) {
+        let Notice { session: key, at, .. } = notice;
+        self.pauses.record(at, notice.first_in_file);
+        match notice.event {
+            AuditEvent::Connect => {
+                // The line can come after the session's first statements, but not from later on.
+                if self.entries.get(&key).is_some_and(|entry| entry.session.last_seen >= at) {
+                    return;
+                }
+                if !self.mixed
+                    && let Some(before) = self.pauses.restart_before_login(key.thread_id, at)
+                {
+                    self.restart(before, books);
+                }
+                self.admit(key, at, events_logged, books);
+            }
+            AuditEvent::Close => {
+                let by_id = self.latest_by_id.get(&key.thread_id).filter(|_| !self.mixed);
+                let key =
+                    by_id.filter(|_| !self.entries.contains_key(&key)).map_or(key, |key| *key);
+                if let Some(Entry { session, .. }) = self.entries.get_mut(&key)
+                    && at >= session.last_seen - CLOSE_PRECISION
+                {
+                    self.pauses.span(session.last_seen);
+                    session.closed_at.get_or_insert(at);
+                    self.arm(key, &books.settings);
+                }
+            }
+            AuditEvent::Other => {}
+        }
+    }
+
+    /// Does what is due by `now`. Nothing from before it is still to come.
+    pub fn advance(&mut self, now: Micros, books: &mut Books) {
+        while let Some(&(at, key)) = self.timers.first().filter(|(at, _)| *at <= now) {
+            self.timers.pop_first();
+            let Some(Entry { session, wake_at }) = self.entries.get_mut(&key) else { continue };
+            *wake_at = NEVER;
+            if let Some(closed_at) = session.closed_at.filter(|&closed_at| closed_at <= at) {
+                self.end(key, closed_at, Ending::Closed, books);
+            } else if session.limit(&books.settings) + LIMIT_LATENESS <= at {
+                self.end(key, at, Ending::Vanished, books);
+            } else {
+                session.lapse(at, self.audited, books);
+                self.arm(key, &books.settings);
+            }
+        }
+    }
+
+    pub fn finish(&mut self, log_end: Micros, books: &mut Books) {
+        self.advance(log_end, books);
+        for key in self.keys_by_silence(|_| true) {
+            self.end(key, log_end, Ending::LogEnded, books);
+        }
+    }
+
+    /// Starts a session. Its id in use by another shows a restart, or a second proxy.
+    fn admit(&mut self, key: SessionKey, at: Micros, mut seen_from_start: bool, books: &mut Books) {
+        let holder = self.latest_by_id.get(&key.thread_id).copied();
+        let holder = holder.filter(|holder| *holder == key || !self.mixed);
+        if let Some((holder, entry)) = holder.and_then(|key| Some((key, self.entries.get(&key)?))) {
+            let Session { last_seen, has_spoken, closed_at, .. } = entry.session;
+            if !has_spoken && closed_at.is_none() && holder != key {
+                // The two logs write the client's address differently.
+                seen_from_start |= entry.session.seen_from_start;
+                self.remove(holder);
+            } else if let Some(before) = self.pauses.restart_since(last_seen) {
+                self.restart(before, books);
+            } else if holder != key {
+                self.mixed = true;
+                books.totals.observations.mixed_proxies = true;
+            }
+            self.end(key, at, Ending::Vanished, books);
+        }
+        if self.entries.len() >= MAX_SESSIONS {
+            self.evict(at, books);
+        }
+        self.pauses.saw_id(key.thread_id);
+        self.latest_by_id.insert(key.thread_id, key);
+        let session = Session::new(at, seen_from_start);
+        self.entries.insert(key, Entry { session, wake_at: NEVER });
+        self.arm(key, &books.settings);
+    }
+
+    /// Ends the sessions that were there at `before`, the last moment of the earlier run.
+    fn restart(&mut self, before: Micros, books: &mut Books) {
+        books.totals.observations.restarts += 1;
+        for key in self.keys_by_silence(|session| session.last_seen <= before) {
+            self.end(key, before, Ending::Vanished, books);
+        }
+    }
+
+    fn evict(&mut self, now: Micros, books: &mut Books) {
+        let mut keys = self.keys_by_silence(|_| true);
+        keys.sort_by_key(|&key| self.holds_anything(key));
+        keys.truncate(MAX_SESSIONS / 4);
+        for key in keys {
+            books.totals.observations.evicted_sessions += u64::from(self.holds_anything(key));
+            self.end(key, now, Ending::Vanished, books);
+        }
+    }
+
+    /// Longest silent first. The order also keeps results independent of the hash table's.
+    fn keys_by_silence(&self, wanted: impl Fn(&Session) -> bool) -> Vec<SessionKey> {
+        let entries = self.entries.iter().filter(|(_, entry)| wanted(&entry.session));
+        let mut keys: Vec<_> =
+            entries.map(|(key, entry)| (entry.session.last_seen, *key)).collect();
+        keys.sort_unstable();
+        keys.into_iter().map(|(_, key)| key).collect()
+    }
+
+    /// Ends a session at `at`, or earlier if it is known or presumed to have ended by then.
+    fn end(&mut self, key: SessionKey, at: Micros, ending: Ending, books: &mut Books) {
+        let Some(session) = self.remove(key) else { return };
+        let until = session.presumed_until(at, self.audited, &books.settings).min(at);
+        let ending = match session.closed_at {
+            Some(closed_at) if closed_at <= at => Ending::Closed,
+            _ if until < at => Ending::Vanished,
+            _ => ending,
+        };
+        let silent = !session.has_spoken && session.seen_from_start && ending == Ending::Closed;
+        books.totals.observations.silent_sessions += u64::from(silent);
+        session.end(until, ending, books);
+    }
+
+    fn remove(&mut self, key: SessionKey) -> Option<Session> {
+        let entry = self.entries.remove(&key)?;
+        self.timers.remove(&(entry.wake_at, key));
+        if self.latest_by_id.get(&key.thread_id) == Some(&key) {
+            self.latest_by_id.remove(&key.thread_id);
+        }
+        Some(entry.session)
+    }
+
+    /// Most statements only put the next thing off, and leave the timer alone.
+    fn arm(&mut self, key: SessionKey, settings: &Settings) {
+        let Some(Entry { session, wake_at }) = self.entries.get_mut(&key) else { return };
+        let end = session.closed_at.unwrap_or_else(|| session.limit(settings) + LIMIT_LATENESS);
+        let due = session.next_lapse(settings).map_or(end, |lapse| lapse.min(end)).max(LONG_AGO);
+        if due < *wake_at {
+            self.timers.remove(&(*wake_at, key));
+            self.timers.insert((due, key));
+            *wake_at = due;
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The model's input: a record with its text already read, and nothing borrowed.
+
+use std::rc::Rc;
+
+use crate::decode::{AuditEvent, Command};
+use crate::sql::Shape;
+use crate::time::Micros;
+use crate::totals::{GroupId, Location, PoolId};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Step {
+    Call(Call),
+    Notice(Notice),
+}
+
+/// A thread id alone is not enough: it starts again at each restart, and in each proxy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct SessionKey {
+    pub thread_id: u64,
+    /// Hash of the client's address and port.
+    pub client: u64,
+}
+
+/// One request of a client: a query, a PREPARE or an EXECUTE.
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    pub session: SessionKey,
+    pub command: Command,
+    pub start: Micros,
+    pub end: Micros,
+    /// `None` when it reached no backend.
+    pub hostgroup: Option<u32>,
+    /// Where it ran or, having reached no backend, what it waited for.
+    pub pool: PoolId,
+    /// `None` when it has no tag.
+    pub group: Option<GroupId>,
+    pub shape: Rc<Shape>,
+    /// Calls with one key take about the same time.
+    pub timing_key: u64,
+    pub leading_comment: bool,
+    /// The text is `COMMIT` or `ROLLBACK` and not a byte more.
+    pub bare_boundary: bool,
+    pub insert_id: bool,
+    /// 0 for success, and where the format cannot say.
+    pub errno: u32,
+    pub pool_timeout: bool,
+    pub location: Location,
+    pub first_in_file: bool,
+}
+
+/// A line of the audit log.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Notice {
+    pub session: SessionKey,
+    pub event: AuditEvent,
+    pub at: Micros,
+    pub first_in_file: bool,
+}
+
+impl Step {
+    /// When its record was written.
+    pub fn time(&self) -> Micros {
+        match self {
+            Self::Call(call) => call.end,
+            Self::Notice(notice) => notice.at,
+        }
+    }
+}
+
+impl Call {
+    pub fn shift(&mut self, by: Micros) {
+        self.start += by;
+        self.end += by;
+    }
+}

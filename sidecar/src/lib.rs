@@ -1,0 +1,47 @@
+//! Finds which business process holds ProxySQL's MySQL connections, from its query logs.
+//!
+//! This crate is the `holdtime` command. Its interface is the command line, the JSON report and
+//! the metrics; the only item here is [`main`].
+//!
+//! # Map
+//!
+//! Data flows one way, and `report` and `run` share all of it:
+//!
+//! | module | takes | gives |
+//! |---|---|---|
+//! | `source` | paths | each log's bytes, merged by time |
+//! | `decode` | bytes | borrowed records, and the damage between them |
+//! | `sql` | statement text | its tag, and what it does to a connection |
+//! | `hold` | statements and disconnects | holds, by one state machine per session and hostgroup |
+//! | `wait` | the first statement of each hold | how much of it was waiting for the pool |
+//! | `totals` | charges | sums per tag and pool |
+//! | `output` | totals | the report in each format, and the metrics |
+//!
+//! `analysis` joins the stages from `sql` to `totals`. From `decode` to `totals` there is no I/O
+//! and no clock: time is an argument.
+
+mod analysis;
+mod command;
+mod decode;
+mod error;
+mod hold;
+mod output;
+mod settings;
+mod source;
+mod sql;
+mod time;
+mod totals;
+mod wait;
+
+pub use command::main;
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(6033),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

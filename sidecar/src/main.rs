@@ -1,0 +1,5 @@
+//! The `holdtime` binary.
+
+fn main() -> std::process::ExitCode {
+    holdtime::main()
+}

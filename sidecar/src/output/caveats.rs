@@ -1,0 +1,298 @@
+//! What the reader must know before trusting the figures.
+//!
+//! A warning says that this input makes figures wrong or incomplete, and what to do about it.
+//! A note states a limit of the method or of the log's format.
+
+use super::report::Report;
+use super::text::{count, counted, duration, percent};
+use crate::analysis::{Analysis, GroupBy};
+use crate::hold::UNAUDITED_SILENCE;
+use crate::time::{seconds, timestamp};
+use crate::totals::{GroupId, MAX_GROUPS, Observations};
+
+/// Keys whose value differs on every request or on none.
+const USELESS_KEYS: [&str; 7] =
+    ["traceparent", "tracestate", "db_driver", "framework", "ddpv", "dde", "hostgroup"];
+const KEYS_NAMED: usize = 12;
+
+pub(super) fn warnings(report: &Report, analysis: &Analysis) -> Vec<String> {
+    let checks = [
+        nothing_selected,
+        mostly_untagged,
+        incomplete_log,
+        no_audit_log,
+        joined_late,
+        stops_early,
+        mixed_proxies,
+        restarts,
+        unknown_ends,
+        pool_too_small,
+        no_insert_ids,
+        no_digests,
+        rules_pin,
+        over_caps,
+    ];
+    let mut warnings: Vec<String> =
+        checks.iter().filter_map(|check| check(report, analysis)).collect();
+    for (fault, found) in &seen(analysis).faults {
+        let places = found.first.iter().map(|at| format!("{} offset {}", at.file, at.offset));
+        let more = if found.count > found.first.len() as u64 { ", …" } else { "" };
+        let places = places.collect::<Vec<_>>().join(", ");
+        warnings.push(format!(
+            "{} ({}): {places}{more}",
+            fault.describe().1,
+            counted(found.count, "time")
+        ));
+    }
+    warnings
+}
+
+pub(super) fn notes(report: &Report, analysis: &Analysis) -> Vec<String> {
+    let seen = seen(analysis);
+    let mut notes = Vec::new();
+    if report.pools.iter().any(|pool| pool.ran_full) {
+        notes.push(
+            "A pool ran full. The log gives one duration for waiting and running, so waiting, and \
+             the executing time of each hold's first statement, are estimates."
+                .into(),
+        );
+    }
+    if report.pools.iter().any(|pool| pool.size_inferred) {
+        notes.push("A pool's size was inferred from the log; --pool-size or --settings gives a better estimate.".into());
+    } else if report.pools.iter().any(|pool| pool.size.is_none()) {
+        notes.push(
+            "With no pool size, waiting is found only where quick statements show it. If a pool \
+             was full, give --pool-size or --settings."
+                .into(),
+        );
+    }
+    if seen.inferred_transactions > 0 {
+        notes.push(format!(
+            "{} had no start in the log, and counted from the first statement that could have \
+             opened one. Their statements count as separate holds.",
+            counted(seen.inferred_transactions, "transaction"),
+        ));
+    }
+    let errors =
+        if seen.without_errno > 0 { "errors (this format has no error numbers), " } else { "" };
+    notes.push(format!(
+        "The log cannot show pins by {errors}warnings or multiplex=0 query rules. Waiting for a \
+         row lock counts as executing."
+    ));
+    notes
+}
+
+fn seen(analysis: &Analysis) -> &Observations {
+    &analysis.books.totals.observations
+}
+
+fn nothing_selected(report: &Report, analysis: &Analysis) -> Option<String> {
+    let spans = || analysis.proxies.iter().filter_map(|(_, proxy)| proxy.span());
+    let (start, end) = (spans().map(|span| span.0).min()?, spans().map(|span| span.1).max()?);
+    (report.events == 0).then(|| {
+        format!(
+            "None of the {} matches --since, --until and the filters. The log runs from {:.0} to {:.0}.",
+            counted(report.events_read, "event"),
+            timestamp(start),
+            timestamp(end),
+        )
+    })
+}
+
+fn mostly_untagged(report: &Report, analysis: &Analysis) -> Option<String> {
+    let untagged = analysis.books.totals.groups.name(GroupId::UNTAGGED);
+    let row = report.tags.iter().find(|row| row.tag == untagged);
+    let share = row.filter(|row| row.share > 0.5 && report.by == GroupBy::Tag)?.share;
+    let mut keys: Vec<_> = seen(analysis)
+        .other_keys
+        .iter()
+        .map(|(key, n)| (String::from_utf8_lossy(key), *n))
+        .collect();
+    keys.sort_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+    keys.truncate(KEYS_NAMED);
+    let lack = format!(
+        "{} of hold time has no {} tag.",
+        percent(share),
+        analysis.options.tag_keys.join(" or ")
+    );
+    let named = keys.iter().map(|(key, statements)| format!("{key} ({})", count(*statements)));
+    let named = named.collect::<Vec<_>>().join(", ");
+    let by = "--by digest, user, client or schema";
+    Some(match keys.iter().find(|(key, _)| !USELESS_KEYS.contains(&&**key)) {
+        Some((key, _)) => {
+            format!("{lack} Comment keys on those statements: {named}. Try --tag-key {key}.")
+        }
+        None if keys.is_empty() => {
+            format!("{lack} Those statements have no other comment keys. Try {by}.")
+        }
+        None => format!("{lack} Comment keys on those statements: {named}. Try {by}."),
+    })
+}
+
+fn incomplete_log(report: &Report, analysis: &Analysis) -> Option<String> {
+    let (seen, settings) = (seen(analysis), &analysis.books.settings);
+    let many = |part: u64, whole: u64, least: u64, share: f64| {
+        part >= least && part as f64 >= share * whole as f64
+    };
+    let sign = if settings.eventslog_rate_limit > 1 {
+        format!("mysql-eventslog_rate_limit is {}", settings.eventslog_rate_limit)
+    } else if settings.logs_by_rule_only {
+        "mysql-eventslog_default_log is 0".into()
+    } else if many(seen.unpaired_boundaries, seen.boundaries, 10, 0.1) {
+        format!(
+            "{} of {} BEGINs and COMMITs lack their other half",
+            count(seen.unpaired_boundaries),
+            count(seen.boundaries)
+        )
+    } else if many(seen.locking_reads_outside_transactions, seen.locking_reads, 20, 0.5)
+        && seen.boundaries == 0
+    {
+        "it has locking reads, and no BEGIN or COMMIT".into()
+    } else if many(seen.silent_sessions, seen.silent_sessions + seen.sessions, 20, 0.5) {
+        format!(
+            "{} in the audit log have no statement in it",
+            counted(seen.silent_sessions, "session")
+        )
+    } else if seen.reads == 0 && seen.boundaries == 0 && report.events_read >= 100 {
+        "it has no read, BEGIN or COMMIT".into()
+    } else {
+        return None;
+    };
+    Some(format!(
+        "The log looks sampled or filtered: {sign}. Holds cannot be rebuilt from part of the \
+         statements, so figures may be far too high or too low. Set mysql-eventslog_default_log=1 \
+         and mysql-eventslog_rate_limit=1, and drop query rules with log=0."
+    ))
+}
+
+fn no_audit_log(report: &Report, analysis: &Analysis) -> Option<String> {
+    let lacking =
+        analysis.proxies.iter().filter(|(_, proxy)| !proxy.is_audited() && proxy.span().is_some());
+    let names: Vec<&str> = lacking.map(|(name, _)| name.as_str()).collect();
+    let whose =
+        if report.proxies > 1 { format!(" for {}", names.join(", ")) } else { String::new() };
+    (!names.is_empty()).then(|| {
+        format!(
+            "No audit log{whose}, so disconnects are invisible: an abandoned transaction or a pin is \
+             charged for up to {:.0} s after its session's last statement. Pass the audit log too, \
+             or turn it on with mysql-auditlog_filename.",
+            seconds(UNAUDITED_SILENCE),
+        )
+    })
+}
+
+fn joined_late(_: &Report, analysis: &Analysis) -> Option<String> {
+    let seen = seen(analysis);
+    (seen.sessions_joined_late > 0).then(|| {
+        format!(
+            "{} of {} may have begun before the log does. Earlier holds are invisible: a \
+             transaction or pin from before then is undercounted, or missing.",
+            count(seen.sessions_joined_late),
+            counted(seen.sessions, "session"),
+        )
+    })
+}
+
+fn stops_early(_: &Report, analysis: &Analysis) -> Option<String> {
+    seen(analysis).events_stop_early.then(|| {
+        "The events log stops in full flow while the audit log goes on. The report ends with the last statement.".into()
+    })
+}
+
+fn mixed_proxies(_: &Report, analysis: &Analysis) -> Option<String> {
+    seen(analysis).mixed_proxies.then(|| {
+        "Sessions with one id overlap, so one folder or stream has the logs of several proxies. \
+         Sessions are kept apart, but pools are not: give each proxy a folder of its own."
+            .into()
+    })
+}
+
+fn restarts(_: &Report, analysis: &Analysis) -> Option<String> {
+    let restarts = seen(analysis).restarts;
+    (restarts > 0).then(|| {
+        format!(
+            "The proxy restarted {}. Holds that were open end with the last record before that.",
+            counted(restarts, "time")
+        )
+    })
+}
+
+fn unknown_ends(report: &Report, analysis: &Analysis) -> Option<String> {
+    let seen = seen(analysis);
+    let unconfirmed: f64 = report.tags.iter().map(|row| row.unconfirmed_seconds).sum();
+    let mut parts = Vec::new();
+    if seen.holds_open_at_end > 0 {
+        parts.push(format!(
+            "{} still open when the log ends, and charged up to there",
+            counted(seen.holds_open_at_end, "hold")
+        ));
+    }
+    if seen.holds_with_unknown_end > 0 {
+        parts.push(format!(
+            "{} with an unknown end, bounded by the proxy's time limits or by the last sign of life",
+            counted(seen.holds_with_unknown_end, "hold"),
+        ));
+    }
+    if unconfirmed > 0.0 {
+        parts.push(format!(
+            "{} of hold time ({}) is unconfirmed",
+            duration(unconfirmed),
+            percent(unconfirmed / report.hold_seconds)
+        ));
+    }
+    (!parts.is_empty()).then(|| format!("{}.", parts.join("; ")))
+}
+
+fn pool_too_small(report: &Report, _: &Analysis) -> Option<String> {
+    // A timer's lateness is only known on average, so one or two too many prove nothing.
+    let exceeds = |size: u32, peak: u32| peak > size + 1 + size / 10;
+    let pool = report.pools.iter().find(|pool| {
+        !pool.size_inferred && pool.size.is_some_and(|size| exceeds(size, pool.peak_connections))
+    })?;
+    Some(format!(
+        "{} holds overlap on {} in hostgroup {}, whose size is given as {}. Either that size is \
+         wrong, or holds ended without the log showing it and are overcounted.",
+        pool.peak_connections, pool.server, pool.hostgroup, pool.size?,
+    ))
+}
+
+fn no_insert_ids(_: &Report, analysis: &Analysis) -> Option<String> {
+    (seen(analysis).without_insert_id > 0).then(|| {
+        "Logs before ProxySQL 2.5.2 have no insert ids, so auto-increment pins are missing.".into()
+    })
+}
+
+fn no_digests(_: &Report, analysis: &Analysis) -> Option<String> {
+    let seen = seen(analysis);
+    (analysis.books.settings.query_digests && seen.without_digest > seen.events / 2).then(|| {
+        "The log has no digests, as with mysql-query_digests=false, which turns most pins off. \
+         Pins are overcounted unless --settings says so."
+            .into()
+    })
+}
+
+fn rules_pin(_: &Report, analysis: &Analysis) -> Option<String> {
+    analysis.books.settings.rules_disable_multiplexing.then(|| {
+        "The settings have query rules with multiplex=0. The log does not show their pins, so those are missing.".into()
+    })
+}
+
+fn over_caps(_: &Report, analysis: &Analysis) -> Option<String> {
+    let groups = &analysis.books.totals.groups;
+    let names = (groups.over_cap > 0).then(|| {
+        format!(
+            "There are over {} distinct names; {} with later ones went to \"{}\".",
+            count(MAX_GROUPS as u64),
+            counted(groups.over_cap, "statement"),
+            groups.name(GroupId::OVERFLOW),
+        )
+    });
+    let evicted = seen(analysis).evicted_sessions;
+    let sessions = (evicted > 0).then(|| {
+        format!(
+            "Too many sessions were open at once; the holds of {} were ended early.",
+            counted(evicted, "silent session")
+        )
+    });
+    names.into_iter().chain(sessions).reduce(|first, second| format!("{first} {second}"))
+}

@@ -1,0 +1,308 @@
+//! The report. Its fields are the JSON format, which only ever grows.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{caveats, summary};
+use crate::analysis::{Analysis, GroupBy};
+use crate::time::{Micros, seconds, timestamp};
+use crate::totals::{GroupId, GroupTotals, Outcome, PinCause, PoolId, Tally, Totals};
+
+/// The engine's tags all begin so.
+const RESERVATION_PREFIX: &str = "inventory_";
+const REFILL_TAG: &str = "inventory_refill";
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Report {
+    pub format_version: u32,
+    pub summary: String,
+    pub by: GroupBy,
+    pub start: String,
+    pub end: String,
+    pub duration_seconds: f64,
+    pub proxies: usize,
+    pub events: u64,
+    pub events_read: u64,
+    pub skipped_records: u64,
+    pub hold_seconds: f64,
+    pub mean_connections: f64,
+    pub waiting_seconds: f64,
+    pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+    pub tags: Vec<Row>,
+    pub pools: Vec<PoolRow>,
+    pub reservations: Option<Reservations>,
+    pub faults: Vec<FaultRow>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Row {
+    pub tag: String,
+    pub hold_seconds: f64,
+    pub share: f64,
+    pub mean_connections: f64,
+    pub peak_connections: u32,
+    pub executing_seconds: f64,
+    pub idle_in_transaction_seconds: f64,
+    pub pinned_seconds: f64,
+    pub pinned_seconds_by_cause: BTreeMap<&'static str, f64>,
+    pub unconfirmed_seconds: f64,
+    pub waiting_seconds: f64,
+    pub holds: u64,
+    pub hold_p50_seconds: f64,
+    pub hold_p99_seconds: f64,
+    pub hold_max_seconds: f64,
+    pub transactions: u64,
+    pub commits: u64,
+    pub rollbacks: u64,
+    pub abandoned_transactions: u64,
+    pub reads: u64,
+    pub writes: u64,
+    pub pool_timeouts: u64,
+    /// `None` when the log has no error numbers.
+    pub lock_errors: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct PoolRow {
+    /// The folder, when there are several.
+    pub proxy: Option<String>,
+    pub hostgroup: u32,
+    pub server: String,
+    pub size: Option<u32>,
+    pub size_inferred: bool,
+    pub ran_full: bool,
+    pub hold_seconds: f64,
+    pub mean_connections: f64,
+    pub peak_connections: u32,
+    pub waiting_seconds: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Reservations {
+    pub hold_seconds: f64,
+    pub share: f64,
+    pub mean_connections: f64,
+    pub transactions: u64,
+    pub rollbacks: u64,
+    pub refills: u64,
+    pub nested_statements: u64,
+    pub nested_seconds: f64,
+    /// The tags of the transactions that they were nested in, with the statements in each.
+    pub nested_in: BTreeMap<String, u64>,
+    pub waiting_seconds: f64,
+    pub pool_timeouts: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct FaultRow {
+    pub kind: &'static str,
+    pub count: u64,
+    pub first: Vec<Place>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Place {
+    pub file: String,
+    pub offset: u64,
+}
+
+/// What every share and mean is a part of.
+#[derive(Clone, Copy)]
+struct Whole {
+    hold: Micros,
+    duration: Micros,
+}
+
+impl Report {
+    /// `warnings` are those that came up while finding the logs.
+    pub fn new(analysis: &Analysis, mut warnings: Vec<String>) -> Self {
+        let totals = &analysis.books.totals;
+        let seen = &totals.observations;
+        let mut all = Tally::default();
+        let mut by_group: BTreeMap<GroupId, Tally> = BTreeMap::new();
+        let mut by_pool: BTreeMap<PoolId, Tally> = BTreeMap::new();
+        for (account, tally) in totals.accounts().filter(|(_, tally)| **tally != Tally::default()) {
+            all += tally;
+            *by_group.entry(account.group).or_default() += tally;
+            *by_pool.entry(account.pool).or_default() += tally;
+        }
+        let (start, end, duration) = period(analysis);
+        let whole = Whole { hold: all.hold(), duration };
+
+        let (details, nothing) =
+            (totals.by_group().collect::<BTreeMap<_, _>>(), GroupTotals::default());
+        let has_errno = seen.without_errno < seen.events;
+        let row = |(group, tally): (&GroupId, &Tally)| {
+            let details = details.get(group).copied().unwrap_or(&nothing);
+            Row::new(totals.groups.name(*group), tally, details, whole, has_errno)
+        };
+        let mut tags: Vec<Row> = by_group.iter().map(row).collect();
+        tags.sort_by(|a, b| {
+            b.hold_seconds.total_cmp(&a.hold_seconds).then_with(|| a.tag.cmp(&b.tag))
+        });
+        let mut pools: Vec<PoolRow> = by_pool
+            .iter()
+            .filter_map(|(&pool, tally)| PoolRow::new(pool, tally, whole, analysis))
+            .collect();
+        pools.sort_by(|a, b| {
+            (&a.proxy, a.hostgroup, &a.server).cmp(&(&b.proxy, b.hostgroup, &b.server))
+        });
+
+        let by = analysis.options.by;
+        let mut report = Self {
+            format_version: 1,
+            summary: String::new(),
+            by,
+            start: timestamp(start).to_string(),
+            end: timestamp(end).to_string(),
+            duration_seconds: seconds(duration),
+            proxies: analysis.proxies.iter().filter(|(_, proxy)| proxy.span().is_some()).count(),
+            events: seen.selected_events,
+            events_read: seen.events,
+            skipped_records: seen.skipped_records(),
+            hold_seconds: seconds(all.hold()),
+            mean_connections: ratio(all.hold(), duration),
+            waiting_seconds: seconds(all.waiting),
+            warnings: Vec::new(),
+            notes: Vec::new(),
+            tags,
+            pools,
+            reservations: Reservations::new(&by_group, whole, totals)
+                .filter(|_| by == GroupBy::Tag),
+            faults: faults(totals),
+        };
+        report.summary = summary::sentence(&report);
+        warnings.extend(caveats::warnings(&report, analysis));
+        report.notes = caveats::notes(&report, analysis);
+        report.warnings = warnings;
+        report
+    }
+}
+
+/// The first and last moment covered, and how much time is: logs of several proxies can have
+/// gaps between them.
+fn period(analysis: &Analysis) -> (Micros, Micros, Micros) {
+    let window = analysis.books.totals.window;
+    let spans = analysis.proxies.iter().filter_map(|(_, proxy)| {
+        let (from, to) = proxy.span()?;
+        window.shifted(proxy.skew()).clip(from, to)
+    });
+    let mut spans: Vec<_> = spans.collect();
+    spans.sort_unstable();
+    let start = spans.first().map_or(window.since, |(from, _)| *from);
+    let (mut end, mut duration) = (start, 0);
+    for (from, to) in spans {
+        duration += (to - from.max(end)).max(0);
+        end = end.max(to);
+    }
+    (start, end, duration)
+}
+
+fn ratio(part: Micros, whole: Micros) -> f64 {
+    if whole > 0 { (part as f64 / whole as f64 * 1e6).round() / 1e6 } else { 0.0 }
+}
+
+fn faults(totals: &Totals) -> Vec<FaultRow> {
+    let place = |location: &crate::totals::Location| Place {
+        file: location.file.to_string(),
+        offset: location.offset,
+    };
+    let faults = totals.observations.faults.iter();
+    faults
+        .map(|(fault, found)| FaultRow {
+            kind: fault.describe().0,
+            count: found.count,
+            first: found.first.iter().map(place).collect(),
+        })
+        .collect()
+}
+
+impl Row {
+    fn new(tag: &str, tally: &Tally, details: &GroupTotals, whole: Whole, has_errno: bool) -> Self {
+        let causes = PinCause::ALL.iter().zip(tally.pinned).filter(|(_, time)| *time > 0);
+        let transactions = |outcome: Outcome| tally.transactions[outcome as usize];
+        Self {
+            tag: tag.into(),
+            hold_seconds: seconds(tally.hold()),
+            share: ratio(tally.hold(), whole.hold),
+            mean_connections: ratio(tally.hold(), whole.duration),
+            peak_connections: details.held.peak(),
+            executing_seconds: seconds(tally.work.executing),
+            idle_in_transaction_seconds: seconds(tally.work.idle_in_transaction),
+            pinned_seconds: seconds(tally.pinned_total()),
+            pinned_seconds_by_cause: causes
+                .map(|((_, name, _), time)| (*name, seconds(time)))
+                .collect(),
+            unconfirmed_seconds: seconds(tally.unconfirmed),
+            waiting_seconds: seconds(tally.waiting),
+            holds: details.lengths.count,
+            hold_p50_seconds: seconds(details.lengths.percentile(50)),
+            hold_p99_seconds: seconds(details.lengths.percentile(99)),
+            hold_max_seconds: seconds(details.lengths.max),
+            transactions: tally.transactions.iter().sum(),
+            commits: transactions(Outcome::Commit),
+            rollbacks: transactions(Outcome::Rollback),
+            abandoned_transactions: transactions(Outcome::Abandoned),
+            reads: tally.work.reads,
+            writes: tally.work.writes,
+            pool_timeouts: tally.pool_timeouts,
+            lock_errors: has_errno.then_some(tally.work.lock_wait_timeouts + tally.work.deadlocks),
+        }
+    }
+}
+
+impl PoolRow {
+    fn new(id: PoolId, tally: &Tally, whole: Whole, analysis: &Analysis) -> Option<Self> {
+        let pool = &analysis.books.totals.pools[id.0];
+        let estimate = analysis.books.ledger.estimate(id);
+        let inferred = estimate.inferred_size.filter(|_| pool.size.is_none());
+        Some(Self {
+            proxy: (analysis.proxies.len() > 1).then(|| analysis.proxies[pool.proxy].0.clone()),
+            hostgroup: pool.hostgroup.filter(|_| pool.held.peak() > 0)?,
+            server: pool.server.clone(),
+            size: pool.size.or(inferred),
+            size_inferred: inferred.is_some(),
+            ran_full: estimate.ran_full,
+            hold_seconds: seconds(tally.hold()),
+            mean_connections: ratio(tally.hold(), whole.duration),
+            peak_connections: pool.held.peak(),
+            waiting_seconds: seconds(tally.waiting),
+        })
+    }
+}
+
+impl Reservations {
+    fn new(by_group: &BTreeMap<GroupId, Tally>, whole: Whole, totals: &Totals) -> Option<Self> {
+        let is_engine = |group| totals.groups.name(group).starts_with(RESERVATION_PREFIX);
+        let (mut sum, mut refills) = (Tally::default(), 0);
+        for (&group, tally) in by_group.iter().filter(|(group, _)| is_engine(**group)) {
+            sum += tally;
+            if totals.groups.name(group) == REFILL_TAG {
+                refills += tally.transactions.iter().sum::<u64>();
+            }
+        }
+        let (mut nested_in, mut nested_time) = (BTreeMap::new(), 0);
+        for (&(group, owner), nested) in &totals.nested {
+            if is_engine(group) && !is_engine(owner) && nested.statements > 0 {
+                *nested_in.entry(totals.groups.name(owner).to_owned()).or_default() +=
+                    nested.statements;
+                nested_time += nested.time;
+            }
+        }
+        (sum != Tally::default() || !nested_in.is_empty()).then(|| Self {
+            hold_seconds: seconds(sum.hold()),
+            share: ratio(sum.hold(), whole.hold),
+            mean_connections: ratio(sum.hold(), whole.duration),
+            transactions: sum.transactions.iter().sum(),
+            rollbacks: sum.transactions[Outcome::Rollback as usize],
+            refills,
+            nested_statements: nested_in.values().sum(),
+            nested_seconds: seconds(nested_time),
+            nested_in,
+            waiting_seconds: seconds(sum.waiting),
+            pool_timeouts: sum.pool_timeouts,
+        })
+    }
+}

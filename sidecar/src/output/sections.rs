@@ -1,0 +1,175 @@
+//! Lays the report out as tables, for the formats that people read.
+
+use super::report::{PoolRow, Report, Reservations, Row};
+use super::text::{count, counted, decimal, duration, percent, short_count};
+use crate::analysis::GroupBy;
+
+pub(super) struct Section {
+    pub title: &'static str,
+    /// Empty for a list of names and values.
+    pub header: Vec<&'static str>,
+    /// So many columns at the left are text; the rest are numbers.
+    pub text_columns: usize,
+    pub rows: Vec<Vec<String>>,
+    pub footer: Option<String>,
+}
+
+/// What the report covers, in one line.
+pub(super) fn scope(report: &Report) -> String {
+    let to_the_second = |time: &str| time.get(..19).unwrap_or(time).replace('T', " ");
+    let (start, end) = (to_the_second(&report.start), to_the_second(&report.end));
+    let end = start.get(..11).and_then(|day| end.strip_prefix(day)).unwrap_or(&end);
+    let proxies =
+        if report.proxies > 1 { format!(" of {} proxies", report.proxies) } else { String::new() };
+    format!(
+        "{start} to {end} UTC ({}): {}{proxies}, {} held, {} connections on average",
+        duration(report.duration_seconds),
+        counted(report.events, "event"),
+        duration(report.hold_seconds),
+        decimal(report.mean_connections),
+    )
+}
+
+pub(super) fn sections(report: &Report, top: usize) -> Vec<Section> {
+    let name = match report.by {
+        GroupBy::Tag => "tag",
+        GroupBy::User => "user",
+        GroupBy::Client => "client",
+        GroupBy::Schema => "schema",
+        GroupBy::Digest => "digest",
+    };
+    let (shown, rest) = report.tags.split_at(top.min(report.tags.len()));
+    let table = |title, header: &[&'static str], text_columns, rows| Section {
+        title,
+        header: header.into(),
+        text_columns,
+        rows,
+        footer: None,
+    };
+    let mut holders = table(
+        "Connections held",
+        &[name, "held", "share", "mean", "peak", "executing", "idle in tx", "pinned", "waiting~"],
+        1,
+        shown.iter().map(time_cells).collect(),
+    );
+    holders.footer = (!rest.is_empty()).then(|| {
+        let held = duration(rest.iter().map(|row| row.hold_seconds).sum());
+        let share = percent(rest.iter().map(|row| row.share).sum());
+        format!("{} more held {held} ({share}); --top shows more.", count(rest.len() as u64))
+    });
+    let mut sections = vec![
+        holders,
+        table(
+            "Holds and statements",
+            &[
+                name, "holds", "p50", "p99", "max", "txns", "reads", "writes", "timeouts",
+                "lock err",
+            ],
+            1,
+            shown.iter().map(count_cells).collect(),
+        ),
+        table("Pins", &[name, "cause", "pinned"], 2, shown.iter().flat_map(pin_rows).collect()),
+        table(
+            "Reservations (inventory_*)",
+            &[],
+            2,
+            report.reservations.iter().flat_map(reservation_rows).collect(),
+        ),
+        table(
+            "Pools",
+            &["server", "hostgroup", "size", "held", "mean", "peak", "ran full", "waiting~"],
+            1,
+            report.pools.iter().map(pool_cells).collect(),
+        ),
+    ];
+    sections.retain(|section| !section.rows.is_empty());
+    sections
+}
+
+pub(super) const LEGEND: &str = "mean, peak: connections held. waiting~: for a free connection, \
+    estimated, and no part of the hold. timeouts: gave up waiting (9001). lock err: 1205 and 1213.";
+
+fn time_cells(row: &Row) -> Vec<String> {
+    vec![
+        row.tag.clone(),
+        duration(row.hold_seconds),
+        percent(row.share),
+        decimal(row.mean_connections),
+        count(row.peak_connections.into()),
+        duration(row.executing_seconds),
+        duration(row.idle_in_transaction_seconds),
+        duration(row.pinned_seconds),
+        duration(row.waiting_seconds),
+    ]
+}
+
+fn count_cells(row: &Row) -> Vec<String> {
+    vec![
+        row.tag.clone(),
+        short_count(row.holds),
+        duration(row.hold_p50_seconds),
+        duration(row.hold_p99_seconds),
+        duration(row.hold_max_seconds),
+        short_count(row.transactions),
+        short_count(row.reads),
+        short_count(row.writes),
+        short_count(row.pool_timeouts),
+        row.lock_errors.map_or("n/a".into(), short_count),
+    ]
+}
+
+fn pin_rows(row: &Row) -> Vec<Vec<String>> {
+    let mut causes: Vec<_> = row.pinned_seconds_by_cause.iter().collect();
+    causes.sort_by(|a, b| b.1.total_cmp(a.1));
+    causes
+        .into_iter()
+        .map(|(cause, time)| vec![row.tag.clone(), (*cause).into(), duration(*time)])
+        .collect()
+}
+
+fn pool_cells(pool: &PoolRow) -> Vec<String> {
+    let estimated = if pool.size_inferred { "~" } else { "" };
+    vec![
+        pool.proxy.as_ref().map_or(pool.server.clone(), |proxy| format!("{proxy} {}", pool.server)),
+        pool.hostgroup.to_string(),
+        pool.size.map_or("unknown".into(), |size| format!("{estimated}{size}")),
+        duration(pool.hold_seconds),
+        decimal(pool.mean_connections),
+        count(pool.peak_connections.into()),
+        if pool.ran_full { "yes" } else { "no" }.into(),
+        duration(pool.waiting_seconds),
+    ]
+}
+
+fn reservation_rows(block: &Reservations) -> Vec<Vec<String>> {
+    let held = format!(
+        "{}, {} of all hold time, {} connections on average",
+        duration(block.hold_seconds),
+        percent(block.share),
+        decimal(block.mean_connections),
+    );
+    let transactions = format!(
+        "{}, with {} and {}",
+        count(block.transactions),
+        counted(block.rollbacks, "rollback"),
+        counted(block.refills, "refill")
+    );
+    let mut nested = counted(block.nested_statements, "statement");
+    if let Some((owner, _)) = block.nested_in.iter().max_by_key(|(_, statements)| **statements) {
+        let mostly = if block.nested_in.len() > 1 { "mostly " } else { "" };
+        nested =
+            format!("{nested}, {}, {mostly}charged to {owner}", duration(block.nested_seconds));
+    }
+    let waiting = format!(
+        "{}, with {}",
+        duration(block.waiting_seconds),
+        counted(block.pool_timeouts, "pool timeout")
+    );
+    let rows = [
+        ("held", held),
+        ("transactions", transactions),
+        ("nested in others", nested),
+        ("waiting~ behind others", waiting),
+    ];
+    rows.into_iter().map(|(name, value)| vec![name.into(), value]).collect()
+}

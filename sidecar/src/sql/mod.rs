@@ -1,0 +1,14 @@
+//! What a statement's text says: whose it is, and what it does to a connection.
+//!
+//! The [`Scanner`] passes over the text once, and splits it into comments and a digest without
+//! literals. [`tag`] reads the comments. The digest is looked up in a bounded cache of [`Shape`]s,
+//! so the SQL parser runs once per distinct shape and never per event.
+
+mod access;
+mod scanner;
+mod shape;
+pub(crate) mod tag;
+
+pub(crate) use access::Access;
+pub(crate) use scanner::Scanner;
+pub(crate) use shape::{Effect, Shape, Shapes, TextPin};

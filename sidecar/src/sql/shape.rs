@@ -1,0 +1,344 @@
+//! What all statements with one digest do to a connection.
+//!
+//! Two readers look at a statement. MySQL runs every part of it, which gives the [`Effect`]s.
+//! ProxySQL only tests the digest for some prefixes and substrings, which gives the [`TextPin`]s:
+//! it misses `LOCK TABLES` in second place, and pins on an `@` in a column name.
+
+use std::hash::BuildHasher;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
+
+use super::Access;
+use super::scanner::{is_word, quoted};
+
+/// The cache starts afresh beyond this many shapes.
+const MAX_SHAPES: usize = 10_000;
+
+/// What one statement of a text does to the transaction and the session.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Effect {
+    Begin,
+    /// `chain` opens the next transaction at once.
+    Commit {
+        chain: bool,
+    },
+    Rollback {
+        chain: bool,
+    },
+    /// DDL, mostly.
+    ImplicitCommit,
+    /// Uses a table, which opens a transaction if autocommit is off.
+    UseTable,
+    /// A stored procedure, which can open a transaction unseen.
+    Call,
+    UnlockTables,
+    Autocommit(bool),
+    LogBin(bool),
+}
+
+/// Text for which ProxySQL stops multiplexing a connection.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum TextPin {
+    LockTables,
+    TemporaryTable,
+    TextPrepare,
+    GetLock,
+    FoundRows,
+}
+
+impl TextPin {
+    /// Whether the proxy looks for it only at the start of the digest.
+    pub fn is_prefix(self) -> bool {
+        !matches!(self, Self::GetLock | Self::FoundRows)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Shape {
+    /// Hash of the digest.
+    pub id: u64,
+    pub effects: Vec<Effect>,
+    pub access: Access,
+    /// The proxy looks for an insert id only in the last result of a multi-statement.
+    pub ends_in_write: bool,
+    pub pins: Vec<TextPin>,
+    pub has_at_sign: bool,
+    /// A SELECT of nothing but `keep_multiplexing_variables`, whose `@@` is excused.
+    pub selects_kept_variables: bool,
+    /// Begins with SELECT and takes no locks: the proxy runs it with autocommit on.
+    pub is_plain_select: bool,
+    pub is_set: bool,
+    /// `SET autocommit=…` and nothing else: the one SET that reaches a backend and pins nothing.
+    pub only_sets_autocommit: bool,
+    pub is_multi_statement: bool,
+    pub has_parameters: bool,
+    pub is_show_warnings: bool,
+}
+
+/// The bounded cache of shapes.
+pub(crate) struct Shapes {
+    kept_variables: Vec<String>,
+    by_id: HashMap<u64, Rc<Shape>>,
+}
+
+impl Shapes {
+    pub fn new(kept_variables: &[String]) -> Self {
+        let kept_variables = kept_variables.iter().map(|name| name.to_ascii_uppercase()).collect();
+        Self { kept_variables, by_id: HashMap::default() }
+    }
+
+    pub fn get(&mut self, digest: &[u8], has_parameters: bool) -> Rc<Shape> {
+        let id = FixedState::default().hash_one((digest, has_parameters));
+        if self.by_id.len() >= MAX_SHAPES && !self.by_id.contains_key(&id) {
+            self.by_id.clear();
+        }
+        let classify = || Rc::new(Shape::new(id, digest, has_parameters, &self.kept_variables));
+        Rc::clone(self.by_id.entry(id).or_insert_with(classify))
+    }
+}
+
+impl Shape {
+    /// Whether its text alone can keep a connection attached.
+    pub fn may_pin(&self) -> bool {
+        !self.pins.is_empty() || (self.is_set && !self.only_sets_autocommit)
+    }
+
+    fn new(id: u64, digest: &[u8], has_parameters: bool, kept_variables: &[String]) -> Self {
+        let digest = String::from_utf8_lossy(digest).to_ascii_uppercase();
+        let statements = statements(&digest);
+        let mut effects = Vec::new();
+        let (mut access, mut last_access) = (Access::None, Access::None);
+        for statement in &statements {
+            last_access = classify(statement, &mut effects);
+            access = access.max(last_access);
+        }
+        let pins = [
+            ("LOCK TABLE", TextPin::LockTables),
+            ("FLUSH TABLES WITH READ LOCK", TextPin::LockTables),
+            ("CREATE TEMPORARY TABLE ", TextPin::TemporaryTable),
+            ("PREPARE ", TextPin::TextPrepare),
+            ("GET_LOCK(", TextPin::GetLock),
+            ("SQL_CALC_FOUND_ROWS", TextPin::FoundRows),
+        ];
+        let found = |(text, pin): &(&str, TextPin)| match pin.is_prefix() {
+            true => digest.starts_with(text),
+            false => digest.contains(text),
+        };
+        let is_set = digest.starts_with("SET ");
+        let is_multi_statement = statements.len() > 1;
+        Self {
+            id,
+            access,
+            ends_in_write: last_access == Access::Write,
+            pins: pins.into_iter().filter(found).map(|(_, pin)| pin).collect(),
+            has_at_sign: digest.contains('@'),
+            selects_kept_variables: selects_only(&digest, kept_variables),
+            is_plain_select: digest.starts_with("SELECT ") && access <= Access::Read,
+            is_set,
+            only_sets_autocommit: is_set
+                && !is_multi_statement
+                && !digest.contains(',')
+                && matches!(effects[..], [Effect::Autocommit(_)]),
+            is_multi_statement,
+            has_parameters,
+            is_show_warnings: matches!(&*digest, "SHOW WARNINGS" | "SHOW COUNT(*) WARNINGS"),
+            effects,
+        }
+    }
+}
+
+/// The tokens of a digest with their offsets: words, quoted names, and single marks.
+fn tokens(digest: &str) -> impl Iterator<Item = (usize, &str)> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        at += digest[at..].bytes().position(|byte| byte != b' ')?;
+        let rest = &digest.as_bytes()[at..];
+        let length = match rest[0] {
+            b'`' => quoted(rest, false),
+            _ => rest.iter().take_while(|&&byte| is_word(byte)).count().max(1),
+        };
+        at += length;
+        Some((at - length, &digest[at - length..at]))
+    })
+}
+
+/// Splits a multi-statement. The body of a stored program has semicolons of its own, and ends it.
+fn statements(digest: &str) -> Vec<&str> {
+    const PROGRAMS: [&str; 4] = ["PROCEDURE", "FUNCTION", "TRIGGER", "EVENT"];
+    let mut parts = Vec::new();
+    let mut start = 0;
+    for (at, _) in tokens(digest).filter(|(_, token)| *token == ";") {
+        let part = digest[start..at].trim();
+        let mut head = tokens(part).map(|(_, token)| token).take_while(|token| *token != "(");
+        if head.next() == Some("CREATE") && head.any(|word| PROGRAMS.contains(&word)) {
+            break;
+        }
+        parts.push(part);
+        start = at + 1;
+    }
+    parts.push(digest[start..].trim());
+    parts
+}
+
+fn classify(statement: &str, effects: &mut Vec<Effect>) -> Access {
+    let words: Vec<&str> = tokens(statement).map(|(_, token)| token).collect();
+    let chain = statement.contains("AND CHAIN");
+    let (found, access): (&[Effect], Access) = match words[..] {
+        ["BEGIN"] | ["BEGIN", "WORK"] | ["START", "TRANSACTION", ..] => {
+            (&[Effect::Begin], Access::None)
+        }
+        ["XA", "START" | "BEGIN", ..] => (&[Effect::Begin], Access::None),
+        ["SAVEPOINT", ..] => (&[Effect::UseTable], Access::None),
+        ["ROLLBACK", "TO", ..] | ["ROLLBACK", "WORK", "TO", ..] => (&[], Access::None),
+        // XA PREPARE detaches the transaction from its connection, since MySQL 8.0.29.
+        ["COMMIT", ..] | ["XA", "COMMIT" | "PREPARE", ..] => {
+            (&[Effect::Commit { chain }], Access::None)
+        }
+        ["ROLLBACK", ..] | ["XA", "ROLLBACK", ..] => (&[Effect::Rollback { chain }], Access::None),
+        ["SET", ..] => {
+            effects.extend(assignments(&words[1..]));
+            (&[], Access::None)
+        }
+        ["LOCK", "TABLE" | "TABLES", ..] => {
+            (&[Effect::ImplicitCommit, Effect::UseTable], Access::None)
+        }
+        ["UNLOCK", "TABLE" | "TABLES"] => (&[Effect::UnlockTables], Access::None),
+        ["CREATE" | "DROP", "TEMPORARY", ..] => (&[], Access::Write),
+        ["CREATE" | "ALTER" | "DROP" | "RENAME" | "TRUNCATE" | "GRANT" | "REVOKE", ..] => {
+            (&[Effect::ImplicitCommit], Access::Write)
+        }
+        ["ANALYZE" | "CHECK" | "OPTIMIZE" | "REPAIR" | "FLUSH" | "INSTALL" | "UNINSTALL", ..] => {
+            (&[Effect::ImplicitCommit], Access::None)
+        }
+        ["INSERT" | "UPDATE" | "DELETE" | "REPLACE" | "LOAD", ..] => {
+            (&[Effect::UseTable], Access::Write)
+        }
+        // What these run is not in the text. Counting them as writes errs towards the primary.
+        ["CALL" | "EXECUTE", ..] => (&[Effect::Call, Effect::UseTable], Access::Write),
+        ["SHOW", .., "TABLES" | "DATABASES"] | ["SHOW", .., "FROM", _] => {
+            (&[Effect::UseTable], Access::Read)
+        }
+        ["SHOW" | "EXPLAIN" | "DESCRIBE" | "DESC", ..] => (&[], Access::TablelessRead),
+        ["SELECT" | "WITH" | "(" | "TABLE" | "VALUES", ..] => {
+            match Access::of_query(statement, &words) {
+                Access::TablelessRead => (&[], Access::TablelessRead),
+                access => (&[Effect::UseTable], access),
+            }
+        }
+        _ => (&[], Access::None),
+    };
+    effects.extend(found);
+    access
+}
+
+/// The session variables of interest among the assignments of a SET.
+fn assignments<'a>(words: &'a [&'a str]) -> impl Iterator<Item = Effect> + 'a {
+    words.split(|word| *word == ",").filter_map(|assignment| {
+        let assignment = match assignment {
+            ["@", "@", "SESSION" | "LOCAL", ".", rest @ ..]
+            | ["@", "@", rest @ ..]
+            | ["SESSION" | "LOCAL", rest @ ..] => rest,
+            rest => rest,
+        };
+        let (name, value) = assignment.split_first()?;
+        let value = value.iter().find(|word| !matches!(**word, ":" | "=" | "'" | "\""))?;
+        let on = match *value {
+            "1" | "ON" | "TRUE" | "DEFAULT" => true,
+            "0" | "OFF" | "FALSE" => false,
+            _ => return None,
+        };
+        match name.trim_matches('`') {
+            "AUTOCOMMIT" => Some(Effect::Autocommit(on)),
+            "SQL_LOG_BIN" => Some(Effect::LogBin(on)),
+            _ => None,
+        }
+    })
+}
+
+/// The proxy compares only the start of each name, so `version` also excuses `version_comment`.
+fn selects_only(digest: &str, variables: &[String]) -> bool {
+    digest.strip_prefix("SELECT ").is_some_and(|list| {
+        list.split(',').all(|item| {
+            let name = item.trim_start().trim_start_matches("@@");
+            let name = name.trim_start_matches("SESSION.").trim_start_matches("LOCAL.");
+            variables.iter().any(|variable| name.starts_with(variable))
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::Scanner;
+    use super::Effect::*;
+    use super::*;
+
+    fn shape(text: impl AsRef<[u8]>) -> Rc<Shape> {
+        let mut scanner = Scanner::default();
+        scanner.scan(text.as_ref());
+        Shapes::new(&["version".into()]).get(scanner.digest(), scanner.has_parameters())
+    }
+
+    #[test]
+    fn effects_follow_mysql() {
+        let cases: &[(&str, &[Effect])] = &[
+            ("start  transaction read only", &[Begin]),
+            ("BEGIN; UPDATE t SET a = ';'; COMMIT;", &[Begin, UseTable, Commit { chain: false }]),
+            ("COMMIT AND NO CHAIN", &[Commit { chain: false }]),
+            ("ROLLBACK WORK AND CHAIN", &[Rollback { chain: true }]),
+            ("rollback work to s", &[]),
+            ("TRUNCATE t", &[ImplicitCommit]),
+            ("DROP TEMPORARY TABLE t", &[]),
+            ("CREATE PROCEDURE p() BEGIN START TRANSACTION; BEGIN; END", &[ImplicitCommit]),
+            ("CREATE TABLE t (event INT); BEGIN", &[ImplicitCommit, Begin]),
+            ("SET NAMES utf8, @@SESSION.autocommit := 'OFF'", &[Autocommit(false)]),
+            ("SET autocommit=1, sql_log_bin=0", &[Autocommit(true), LogBin(false)]),
+            ("SET GLOBAL autocommit=0, @autocommit=0", &[]),
+            ("SELECT `a;BEGIN`", &[]),
+        ];
+        for (text, effects) in cases {
+            assert_eq!(shape(text).effects, *effects, "{text}");
+        }
+    }
+
+    #[test]
+    fn access_looks_past_the_first_word() {
+        for (text, access) in [
+            ("SELECT 1, 2 FROM dual", Access::TablelessRead),
+            ("SELECT EXTRACT(YEAR FROM NOW())", Access::TablelessRead),
+            ("SELECT EXISTS (SELECT 1 FROM t)", Access::Read),
+            ("WITH c AS (SELECT a FROM t) SELECT * FROM c WHERE a IN (1,2)", Access::Read),
+            ("WITH c AS (SELECT a FROM t) UPDATE u SET b = 1", Access::Write),
+            ("(SELECT a FROM t FOR UPDATE SKIP LOCKED) UNION ALL (SELECT 1)", Access::LockingRead),
+            ("SELECT a FROM t LOCK IN SHARE MODE", Access::LockingRead),
+            ("SELECT a FROM t WHERE b = 'FOR UPDATE'", Access::Read),
+            ("SELECT a FROM t no parser knows this", Access::Read),
+        ] {
+            assert_eq!(shape(text).access, access, "{text}");
+        }
+    }
+
+    #[test]
+    fn pins_follow_the_proxy() {
+        assert_eq!(shape("/* t */ lock  tables t read").pins, [TextPin::LockTables]);
+        assert_eq!(shape("SELECT 1; LOCK TABLES t READ").pins, []);
+        assert_eq!(shape("SELECT 1; SELECT get_lock('a', 1)").pins, [TextPin::GetLock]);
+        assert!(shape("SELECT @@session.version, @@version_comment AS c").selects_kept_variables);
+        assert!(!shape("SELECT @@version, @@max_connections").selects_kept_variables);
+        assert!(!shape("SELECT 'a@b' /* @ */").has_at_sign);
+        assert!(shape("SELECT ?").has_parameters && !shape("SELECT '?'").has_parameters);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn any_bytes_after_a_begin_leave_it_a_begin(bytes in any::<Vec<u8>>()) {
+            let text = [b"BEGIN; SELECT ", &bytes[..]].concat();
+            prop_assert_eq!(shape(text).effects[0], Begin);
+        }
+    }
+}
