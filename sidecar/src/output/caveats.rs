@@ -8,7 +8,7 @@ use super::text::{count, counted, duration, percent};
 use crate::analysis::{Analysis, GroupBy};
 use crate::hold::UNAUDITED_SILENCE;
 use crate::time::{seconds, timestamp};
-use crate::totals::{GroupId, MAX_GROUPS, Observations};
+use crate::totals::{GroupId, MAX_GROUPS, Observations, PoolId};
 
 /// Keys whose value differs on every request or on none.
 const USELESS_KEYS: [&str; 7] =
@@ -243,17 +243,16 @@ fn unknown_ends(report: &Report, analysis: &Analysis) -> Option<String> {
     (!parts.is_empty()).then(|| format!("{}.", parts.join("; ")))
 }
 
-fn pool_too_small(report: &Report, _: &Analysis) -> Option<String> {
-    // A timer's lateness is only known on average, so one or two too many prove nothing.
-    let exceeds = |size: u32, peak: u32| peak > size + 1 + size / 10;
-    let pool = report.pools.iter().find(|pool| {
-        !pool.size_inferred && pool.size.is_some_and(|size| exceeds(size, pool.peak_connections))
-    })?;
-    Some(format!(
-        "{} holds overlap on {} in hostgroup {}, whose size is given as {}. Either that size is \
-         wrong, or holds ended without the log showing it and are overcounted.",
-        pool.peak_connections, pool.server, pool.hostgroup, pool.size?,
-    ))
+fn pool_too_small(_: &Report, analysis: &Analysis) -> Option<String> {
+    analysis.books.totals.pools.iter().enumerate().find_map(|(index, pool)| {
+        let given = pool.size?;
+        let found = analysis.books.ledger.estimate(PoolId(index)).size.filter(|&size| size > given)?;
+        Some(format!(
+            "{found} holds overlap on {} in hostgroup {}, whose size is given as {given}. Either that \
+             size is wrong, or holds ended without the log showing it and are overcounted.",
+            pool.server, pool.hostgroup?,
+        ))
+    })
 }
 
 fn no_insert_ids(_: &Report, analysis: &Analysis) -> Option<String> {

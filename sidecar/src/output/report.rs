@@ -150,6 +150,9 @@ impl Report {
             (&a.proxy, a.hostgroup, &a.server).cmp(&(&b.proxy, b.hostgroup, &b.server))
         });
 
+        let most: u32 = pools.iter().map(|pool| pool.peak_connections).sum();
+        tags.iter_mut().for_each(|row| row.peak_connections = row.peak_connections.min(most));
+
         let by = analysis.options.by;
         let mut report = Self {
             format_version: 1,
@@ -257,17 +260,18 @@ impl PoolRow {
     fn new(id: PoolId, tally: &Tally, whole: Whole, analysis: &Analysis) -> Option<Self> {
         let pool = &analysis.books.totals.pools[id.0];
         let estimate = analysis.books.ledger.estimate(id);
-        let inferred = estimate.inferred_size.filter(|_| pool.size.is_none());
+        let timed_out = analysis.books.totals.accounts().any(|(_, tally)| tally.pool_timeouts > 0);
         Some(Self {
             proxy: (analysis.proxies.len() > 1).then(|| analysis.proxies[pool.proxy].0.clone()),
             hostgroup: pool.hostgroup.filter(|_| pool.held.peak() > 0)?,
             server: pool.server.clone(),
-            size: pool.size.or(inferred),
-            size_inferred: inferred.is_some(),
-            ran_full: estimate.ran_full,
+            size: estimate.size,
+            size_inferred: estimate.size != pool.size,
+            ran_full: tally.waiting > 0 || (timed_out && estimate.proven_full),
             hold_seconds: seconds(tally.hold()),
             mean_connections: ratio(tally.hold(), whole.duration),
-            peak_connections: pool.held.peak(),
+            // Estimates can overlap by a hair, and by more before a size is inferred.
+            peak_connections: pool.held.peak().min(estimate.size.unwrap_or(u32::MAX)),
             waiting_seconds: seconds(tally.waiting),
         })
     }

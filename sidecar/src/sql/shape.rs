@@ -74,7 +74,6 @@ pub(crate) struct Shape {
     pub only_sets_autocommit: bool,
     pub is_multi_statement: bool,
     pub has_parameters: bool,
-    pub is_show_warnings: bool,
 }
 
 /// The bounded cache of shapes.
@@ -143,7 +142,7 @@ impl Shape {
                 && matches!(effects[..], [Effect::Autocommit(_)]),
             is_multi_statement,
             has_parameters,
-            is_show_warnings: matches!(&*digest, "SHOW WARNINGS" | "SHOW COUNT(*) WARNINGS"),
+
             effects,
         }
     }

@@ -20,14 +20,14 @@ pub(crate) enum PinCause {
     AutocommitOff,
     AutoIncrement,
     Error,
-    Warning,
+
     Prepare,
     MultiplexDelay,
 }
 
 impl PinCause {
     /// Each cause with its name in outputs, and its words in a sentence.
-    pub const ALL: [(Self, &str, &str); 15] = [
+    pub const ALL: [(Self, &str, &str); 14] = [
         (Self::MultiplexingOff, "multiplexing_off", "multiplexing being off"),
         (Self::UntrackedSet, "untracked_set", "a SET that ProxySQL cannot track"),
         (Self::Variable, "variable", "an @ or @@ variable"),
@@ -40,7 +40,6 @@ impl PinCause {
         (Self::AutocommitOff, "autocommit_off", "autocommit=0"),
         (Self::AutoIncrement, "auto_increment", "an insert id"),
         (Self::Error, "error", "an error"),
-        (Self::Warning, "warning", "a warning"),
         (Self::Prepare, "prepare", "preparing a statement without parameters"),
         (Self::MultiplexDelay, "multiplex_delay", "connection_delay_multiplex_ms"),
     ];

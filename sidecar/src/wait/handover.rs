@@ -1,62 +1,65 @@
-//! Decides when each request got its connection.
-//!
-//! When a first statement ends, it has been running on one of the connections that no certain
-//! hold accounts for. Each of those was released at a known time, and in a full pool was taken at
-//! once. So every one of them implies a running time, and one is drawn by how likely that is for
-//! this kind of statement. No connection is handed out twice, so the holds of a pool never add up
-//! to more than the pool; and none is left over while requests wait, so a statement that has
-//! become slow is found out.
+//! The books of one pool: who has a connection, who waits, and since when each free one is free.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use super::Request;
-use super::durations::{Durations, Timing};
-use super::lookout::Lookout;
-use crate::time::{LONG_AGO, Micros};
+use foldhash::HashMap;
 
-pub(super) fn p(name: &str, default: f32) -> f32 {
-    thread_local! { static C: std::cell::RefCell<std::collections::HashMap<String, f32>> = Default::default(); }
-    C.with(|c| {
-        *c.borrow_mut().entry(name.into()).or_insert_with(|| {
-            std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-        })
-    })
+use super::choice::{Choice, Match, choose};
+use super::size::Size;
+use super::timings::Timings;
+use super::{HoldId, Nature, Request};
+use crate::time::{LONG_AGO, Micros, SECOND};
+
+/// Reads tell of a full pool only while there has been no BEGIN for this long: they also turn slow
+/// when the database does.
+const BETTER_WITNESS: Micros = SECOND;
+
+/// How a request found the pool.
+#[derive(Clone, Copy, Debug)]
+enum Arrival {
+    /// It took the connection that was released at this time.
+    Served(Micros),
+    /// This many holds were requested before it and had not ended.
+    Behind(u32),
 }
 
 #[derive(Debug)]
 pub(super) struct Handover {
-    size: Option<u32>,
-    /// When each connection outside the certain holds was released, ascending. Those of the pool
-    /// that have never been used are not listed.
+    pub size: Size,
+    /// When each connection that no hold is known to have was released, ascending. In a full pool
+    /// these are running first statements that are not logged yet.
     free: VecDeque<Micros>,
     held: u32,
-    /// Starts of the requests that the lookout has seen and that lie ahead.
-    upcoming: BinaryHeap<Reverse<Micros>>,
-    /// Holds requested and not ended.
-    demand: u32,
+    /// Announced, with a start that lies ahead.
+    upcoming: BinaryHeap<Reverse<Request>>,
+    arrived: HashMap<HoldId, Arrival>,
+    /// Arrived and not served, by their ends.
+    waiting: VecDeque<Request>,
+    /// Not yet charged.
+    matched: VecDeque<Match>,
+    now: Micros,
+    /// When more holds were last requested than it has connections.
     last_short: Micros,
-    /// Running times of all its first statements.
-    all: Durations,
-    /// The first moment of which the log tells.
+    last_instant: Micros,
+    /// The end of its first logged statement. Who had which connection before that is unknown.
     known_since: Option<Micros>,
-    draw: f32,
-    pub waited: u64,
 }
 
 impl Handover {
     pub fn new(size: Option<u32>) -> Self {
         Self {
-            size,
+            size: Size::new(size),
             free: VecDeque::new(),
             held: 0,
             upcoming: BinaryHeap::new(),
-            demand: 0,
+            arrived: HashMap::default(),
+            waiting: VecDeque::new(),
+            matched: VecDeque::new(),
+            now: LONG_AGO,
             last_short: LONG_AGO,
-            all: Durations::default(),
+            last_instant: LONG_AGO,
             known_since: None,
-            draw: 0.0,
-            waited: 0,
         }
     }
 
@@ -64,103 +67,153 @@ impl Handover {
         self.last_short >= since
     }
 
-    pub fn announce(&mut self, request: Request) {
-        self.upcoming.push(Reverse(request.start));
+    pub fn announce(&mut self, request: Request, timings: &mut Timings) {
+        let timing = timings.get_mut(request);
+        timing.announce(request);
+        let may_be_quick = match request.nature {
+            Nature::Instant => true,
+            Nature::Unblocked => timing.announced < 3 || timing.is_often_prompt(),
+            Nature::Blockable => false,
+        };
+        self.size.open(request.start, request.end, may_be_quick);
+        self.known_since.get_or_insert(request.end);
+        self.upcoming.push(Reverse(request));
     }
 
-    pub fn close(&mut self, at: Micros, lookout: &Lookout) {
-        self.count_demand(at, lookout);
-        self.demand = self.demand.saturating_sub(1);
+    /// The request's statement ends, so it has a connection.
+    pub fn open(&mut self, mut request: Request, timings: &Timings) {
+        self.advance(request.end, timings);
+        let arrival = self.arrived.remove(&request.hold);
+        if let Ok(index) = self.place_in_line(request) {
+            self.waiting.remove(index);
+        }
+        let was_full = |ahead| self.size.get().is_some_and(|size| ahead >= size);
+        let at_once = match arrival {
+            Some(Arrival::Served(released)) => Some(released),
+            Some(Arrival::Behind(ahead))
+                if was_full(ahead) && self.was_short_since(request.start) =>
+            {
+                None
+            }
+            _ => self.take_free(request.start),
+        };
+        let released = at_once.unwrap_or_else(|| {
+            request.start =
+                request.start.max(self.known_since.unwrap_or(LONG_AGO).min(request.end));
+            self.take_contended(request, timings)
+        });
+        self.matched.push_back(Match { request, released, contended: at_once.is_none() });
+    }
+
+    pub fn close(&mut self, at: Micros, timings: &Timings) {
+        self.advance(at, timings);
         self.held = self.held.saturating_sub(1);
-        if self.size.is_none_or(|size| self.held + (self.free.len() as u32) < size) {
-            self.free.insert(self.free.partition_point(|&since| since <= at), at);
+        self.free.insert(self.free.partition_point(|&released| released <= at), at);
+    }
+
+    /// When the hold got its connection. After this its match is final.
+    pub fn settle(&mut self, hold: HoldId, timings: &mut Timings) -> Option<Micros> {
+        let index = self.matched.iter().position(|matched| matched.request.hold == hold)?;
+        let Match { request, released, .. } = self.matched.remove(index)?;
+        let (running, waited) = (request.running_time(released), released > request.start);
+        let timing = timings.get_mut(request);
+        timing.learn(running, waited);
+        // The time from a release to the next use is as long as a quick statement itself.
+        let usual = timing.usual().filter(|_| waited && timing.is_quick(request.nature));
+        Some(request.end - usual.map_or(running, |usual| usual.min(running)))
+    }
+
+    /// Takes in the requests that have started by `now`.
+    fn advance(&mut self, now: Micros, timings: &Timings) {
+        while let Some(&Reverse(request)) = self.upcoming.peek().filter(|next| next.0.start <= now)
+        {
+            self.upcoming.pop();
+            self.arrive(request, timings);
+        }
+        self.now = now;
+        self.size.infer(now);
+        if let Some(size) = self.size.get() {
+            if self.demand() > size {
+                self.last_short = now;
+            }
+            let surplus = self.in_use().saturating_sub(size) as usize;
+            self.free.drain(..surplus.min(self.free.len()));
         }
     }
 
-    /// When the request was attached.
-    pub fn open(&mut self, request: Request, timing: &mut Timing, lookout: &Lookout) -> Micros {
-        self.count_demand(request.end, lookout);
-        self.known_since.get_or_insert(request.end);
-        let unused = self.size.is_none_or(|size| self.held + (self.free.len() as u32) < size);
-        let none_free = !unused && self.free.front().is_none_or(|&since| since > request.start);
-        let attached = if none_free || self.was_short_since(request.start) {
-            self.choose(request, timing, unused)
-        } else {
-            timing.durations.add(request.duration());
-            request.start
+    fn arrive(&mut self, request: Request, timings: &Timings) {
+        // A statement that ran longer than the lookahead is announced after its start.
+        let before_log = self.known_since.is_some_and(|since| request.start < since);
+        let late = before_log || request.start < self.now;
+        let is_witness = match request.nature {
+            Nature::Instant => {
+                self.last_instant = request.start;
+                true
+            }
+            Nature::Unblocked => {
+                request.start - self.last_instant > BETTER_WITNESS
+                    && timings.get(request).is_often_prompt()
+            }
+            Nature::Blockable => false,
         };
-        self.all.add(request.end - attached);
-        self.waited += u64::from(attached - request.start > 1000);
-        if let Some(taken) = self.free.partition_point(|&since| since <= attached).checked_sub(1) {
-            self.free.remove(taken);
+        if is_witness {
+            let demand = if late { self.demand().max(self.size.at_least()) } else { self.demand() };
+            self.size.witness(demand, request.duration());
+        }
+
+        let unknown = before_log || (late && self.was_short_since(request.start));
+        let ahead = if unknown { u32::MAX } else { self.demand() };
+        let served =
+            if ahead < self.size.at_least() { self.take_free(request.start) } else { None };
+        if let (None, Err(index)) = (served, self.place_in_line(request)) {
+            self.waiting.insert(index, request);
+        }
+        self.arrived.insert(request.hold, served.map_or(Arrival::Behind(ahead), Arrival::Served));
+    }
+
+    fn place_in_line(&self, request: Request) -> Result<usize, usize> {
+        self.waiting
+            .binary_search_by_key(&(request.end, request.hold), |other| (other.end, other.hold))
+    }
+
+    /// Holds requested and not ended.
+    fn demand(&self) -> u32 {
+        self.held + self.waiting.len() as u32
+    }
+
+    /// Connections that the log has shown.
+    fn in_use(&self) -> u32 {
+        self.held + self.free.len() as u32
+    }
+
+    fn has_unused(&self) -> bool {
+        self.size.get().is_none_or(|size| self.in_use() < size)
+    }
+
+    /// Takes a connection that was free at `at`: the one released last, since an older one may be
+    /// running a statement that is not logged yet.
+    fn take_free(&mut self, at: Micros) -> Option<Micros> {
+        let latest = self.free.partition_point(|&released| released <= at).checked_sub(1);
+        let released = latest.and_then(|index| self.free.remove(index));
+        let released = released.or(self.has_unused().then_some(LONG_AGO))?;
+        self.held += 1;
+        Some(released)
+    }
+
+    fn take_contended(&mut self, request: Request, timings: &Timings) -> Micros {
+        if self.has_unused() {
+            self.free.push_front(LONG_AGO);
         }
         self.held += 1;
-        attached
-    }
-
-    fn count_demand(&mut self, now: Micros, lookout: &Lookout) {
-        while self.upcoming.peek().is_some_and(|Reverse(start)| *start <= now) {
-            self.upcoming.pop();
-            self.demand += 1;
-        }
-        let short = match self.size {
-            Some(size) if self.demand > size => true,
-            Some(_) if p("KNOWNEV", 1.0) == 0.0 => false,
-            _ => self.demand > lookout.peak && lookout.suspects_full(now),
+        let choice = choose(request, &self.free, &self.waiting, &self.matched, timings);
+        let Some(Choice { free, exchange }) = choice else {
+            // Every connection is spoken for, so some hold has ended without the log showing it.
+            let usual = timings.get(request).usual().unwrap_or(0);
+            return request.end - usual;
         };
-        if short {
-            self.last_short = now;
-        }
-    }
-
-    fn choose(&mut self, request: Request, timing: &mut Timing, unused: bool) -> Micros {
-        let Request { start, end, .. } = request;
-        let start = start.max(self.known_since.unwrap_or(start).min(end));
-        let usual = &mut timing.durations;
-        while usual.samples() < p("SEED", 2.0) && timing.shortest < request.duration() / 2 {
-            usual.add(timing.shortest);
-        }
-        self.draw = (self.draw + 0.618_034).fract();
-        let waiters = self.demand.saturating_sub(self.held + self.free.len() as u32).max(1) as f32;
-        let fit = |attached: Micros| {
-            usual.density(end - attached) / self.all.survival(end - attached).powf(p("SP", 1.0))
-        };
-
-        let first_later = self.free.partition_point(|&since| since <= start);
-        let mut options: Vec<(Micros, f32, bool)> = Vec::new();
-        if first_later > 0 || unused {
-            options.push((start, fit(start) * waiters.powf(p("WP", 1.0)) * p("W0", 0.3), true));
-        }
-        for &since in self.free.range(first_later..).filter(|&&since| since <= end) {
-            options.push((since, fit(since), true));
-        }
-        // The connection may have lain idle a while, with its waiter on another worker.
-        let earliest = if first_later > 0 || unused {
-            start
-        } else {
-            self.free.front().map_or(start, |&since| since.min(end))
-        };
-        let typical = usual.quantile_below((self.draw * 7.0).fract(), end - earliest);
-        if let Some(typical) = typical.or((options.is_empty()).then_some(0)) {
-            let attached = end - typical;
-            let before = self.free.partition_point(|&since| since <= attached);
-            let idle =
-                attached - before.checked_sub(1).map_or(start, |at| self.free[at]).max(start);
-            let possible = 1.0 - usual.survival(end - earliest) + 0.01;
-            let weight = p("GAP", 0.02) * possible
-                / (idle as f32 + 300.0)
-                / self.all.survival(typical + idle).powf(p("GS", 0.0));
-            options.push((attached, weight, false));
-        }
-        let mut left = self.draw * options.iter().map(|option| option.1).sum::<f32>();
-        let chosen = options.iter().find(|option| {
-            left -= option.1;
-            left < 0.0
-        });
-        let &(attached, _, observed) = chosen.or(options.last()).unwrap_or(&(start, 0.0, false));
-        if observed {
-            usual.add(end - attached);
-        }
-        attached
+        let released = self.free.remove(free).unwrap_or(request.end);
+        exchange.map_or(released, |index| {
+            std::mem::replace(&mut self.matched[index].released, released)
+        })
     }
 }

@@ -4,30 +4,27 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::durations::{Durations, Timing};
 use super::handover::Handover;
-use super::lookout::Lookout;
 use super::queue::Queue;
-use super::{HORIZON, LOOKAHEAD, Nature, Request};
+use super::timings::Timings;
+use super::{HORIZON, HoldId, Nature, Request};
 use crate::decode::Command;
 use crate::hold::Call;
 use crate::sql::{Access, Effect};
-use crate::time::{Micros, NEVER};
+use crate::time::{MILLISECOND, Micros, NEVER};
 use crate::totals::{Account, GroupId, PoolId, Totals};
 
-/// What was learnt about statements starts afresh beyond this many kinds.
-const MAX_TIMINGS: usize = 20_000;
-/// Beyond this many entries, either pass goes on without waiting for its time.
+/// How far ahead of its match a request is announced.
+const LOOKAHEAD: Micros = 1000 * MILLISECOND;
+/// For how long a request may still swap its connection with a later one's.
+const SECOND_THOUGHTS: Micros = 50 * MILLISECOND;
+/// Beyond this many entries, a pass goes on without waiting for its time.
 const MAX_QUEUED: usize = 1_000_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct HoldId(u64);
 
 #[derive(Clone, Copy, Debug)]
 enum Entry {
     /// At the end of the hold's first statement.
     Open {
-        hold: HoldId,
         pool: PoolId,
         request: Request,
     },
@@ -55,27 +52,23 @@ struct Hold {
     parts: SmallVec<[(GroupId, Micros); 2]>,
 }
 
-struct Pool {
-    lookout: Lookout,
-    handover: Handover,
-}
-
 /// What the ledger has made of one pool.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct PoolEstimate {
-    /// The most holds that certainly overlapped, if it ran full.
-    pub inferred_size: Option<u32>,
-    /// Whether requests have had to wait for it.
-    pub ran_full: bool,
+    /// Given, or else inferred.
+    pub size: Option<u32>,
+    /// Some request timed out on it, or plainly waited for it.
+    pub proven_full: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Ledger {
     opened: u64,
-    before_lookout: Queue<Entry>,
-    before_handover: Queue<Entry>,
-    pools: Vec<Pool>,
-    timings: HashMap<u64, Timing>,
+    to_announce: Queue<Entry>,
+    to_match: Queue<Entry>,
+    to_charge: Queue<Entry>,
+    pools: Vec<Handover>,
+    timings: Timings,
     holds: HashMap<HoldId, Hold>,
 }
 
@@ -91,19 +84,19 @@ impl Ledger {
         // Whoever sends them, these take the same time, and are learnt the sooner for it.
         let timing_key =
             if nature == Nature::Instant { call.pool.0 as u64 } else { call.timing_key };
-        let request = Request { start: call.start, end: call.end, timing_key, nature };
         self.opened += 1;
         let hold = HoldId(self.opened);
-        self.before_lookout.push(call.end, Entry::Open { hold, pool: call.pool, request });
+        let request = Request { start: call.start, end: call.end, hold, timing_key, nature };
+        self.to_announce.push(call.end, Entry::Open { pool: call.pool, request });
         hold
     }
 
     pub fn stretch(&mut self, hold: HoldId, group: GroupId, from: Micros, to: Micros) {
-        self.before_lookout.push(to, Entry::Stretch { hold, group, from });
+        self.to_announce.push(to, Entry::Stretch { hold, group, from });
     }
 
     pub fn close(&mut self, hold: HoldId, pool: PoolId, at: Micros) {
-        self.before_lookout.push(at, Entry::Close { hold, pool });
+        self.to_announce.push(at, Entry::Close { hold, pool });
     }
 
     /// A call that never got a connection: all of it is waiting.
@@ -112,39 +105,33 @@ impl Ledger {
         let tally = totals.tally(call.group.unwrap_or(GroupId::UNTAGGED), call.pool);
         tally.waiting += window.overlap(call.start, call.end);
         tally.pool_timeouts += u64::from(window.contains(call.end));
-        self.before_lookout.push(call.end, Entry::Timeout { pool: call.pool });
+        self.to_announce.push(call.end, Entry::Timeout { pool: call.pool });
     }
 
     pub fn estimate(&self, pool: PoolId) -> PoolEstimate {
         self.pools.get(pool.0).map_or_else(PoolEstimate::default, |pool| PoolEstimate {
-            inferred_size: Some(pool.lookout.peak)
-                .filter(|&peak| peak > 0 && pool.handover.waited > 0),
-            ran_full: pool.handover.waited > 0,
+            size: pool.size.get(),
+            proven_full: pool.size.is_proven_full(),
         })
     }
 
-    /// Settles all that can be, once the log has been read up to `now`.
+    /// Settles all that can be, once the log has been read up to `now`. Each pass always finds the
+    /// one before exactly as far ahead, however time is cut up.
     pub fn advance(&mut self, now: Micros, totals: &mut Totals) {
-        let settled = now - HORIZON;
-        let due = |queue: &Queue<Entry>, at| if queue.len() > MAX_QUEUED { NEVER } else { at };
-        loop {
-            // The handover always sees the lookout exactly as far ahead, however time is cut up.
-            let next = self.before_lookout.pop(due(&self.before_lookout, settled));
-            let lookout_at = next.map_or(settled, |(at, _)| at - 1);
-            while let Some((at, entry)) =
-                self.before_handover.pop(due(&self.before_handover, lookout_at - LOOKAHEAD))
-            {
-                self.hand_over(at, entry, totals);
-            }
-            let Some((at, entry)) = next else { return };
-            self.look_out(at, entry, totals);
-            self.before_handover.push(at, entry);
+        let until = now - HORIZON;
+        while let Some((at, entry)) = self.to_announce.pop(due(&self.to_announce, until)) {
+            self.match_until(at - 1 - LOOKAHEAD, totals);
+            self.announce(at, entry, totals);
+            self.to_match.push(at, entry);
         }
+        self.match_until(until - LOOKAHEAD, totals);
     }
 
     /// A cautious guess at what the unsettled first statements will be charged.
     pub fn provisional(&self, mut charge: impl FnMut(Account, Micros)) {
-        let entries = || self.before_handover.iter().chain(self.before_lookout.iter());
+        let entries = || {
+            [&self.to_charge, &self.to_match, &self.to_announce].into_iter().flat_map(Queue::iter)
+        };
         let mut first_stretches: HashMap<HoldId, (Micros, GroupId)> = HashMap::default();
         for entry in entries() {
             if let Entry::Stretch { hold, group, from } = *entry {
@@ -153,40 +140,31 @@ impl Ledger {
             }
         }
         for entry in entries() {
-            if let Entry::Open { hold, pool, request } = *entry
-                && let Some(&(_, group)) = first_stretches.get(&hold)
-                && let Some(usual) =
-                    self.timings.get(&request.timing_key).and_then(|t| t.durations.mean())
-                && self.pools.get(pool.0).is_some_and(|p| {
-                    !p.handover.was_short_since(request.start - 2 * (HORIZON + LOOKAHEAD))
-                })
+            if let Entry::Open { pool, request } = *entry
+                && let Some(&(_, group)) = first_stretches.get(&request.hold)
+                && let Some(usual) = self.timings.get(request).usual()
+                && let Some(handover) = self.pools.get(pool.0)
+                && !handover.was_short_since(request.start - 2 * (HORIZON + LOOKAHEAD))
             {
                 charge(Account { group, pool }, usual.min(request.duration()));
             }
         }
     }
 
-    fn look_out(&mut self, at: Micros, entry: Entry, totals: &Totals) {
-        self.pools.extend(
-            totals.pools[self.pools.len()..].iter().map(|pool| Pool {
-                lookout: Lookout::default(),
-                handover: Handover::new(pool.size),
-            }),
-        );
+    fn announce(&mut self, at: Micros, entry: Entry, totals: &Totals) {
+        self.pools
+            .extend(totals.pools[self.pools.len()..].iter().map(|pool| Handover::new(pool.size)));
         match entry {
-            Entry::Open { pool, request, .. } => {
-                let timing = timing(&mut self.timings, request);
-                timing.shortest = timing.shortest.min(request.duration());
-                self.pools[pool.0].lookout.open(request, timing);
-                self.pools[pool.0].handover.announce(request);
+            Entry::Open { pool, request } => {
+                self.pools[pool.0].announce(request, &mut self.timings)
             }
-            Entry::Close { pool, .. } => self.pools[pool.0].lookout.close(at),
+            Entry::Close { pool, .. } => self.pools[pool.0].size.close(at),
             Entry::Timeout { pool } => {
                 let wanted = &totals.pools[pool.0];
-                for (state, pool) in self.pools.iter_mut().zip(&totals.pools) {
+                for (handover, pool) in self.pools.iter_mut().zip(&totals.pools) {
                     let possible = wanted.hostgroup.is_none() || wanted.hostgroup == pool.hostgroup;
                     if pool.proxy == wanted.proxy && possible {
-                        state.lookout.time_out(at, wanted.hostgroup.is_some());
+                        handover.size.time_out(wanted.hostgroup.is_some());
                     }
                 }
             }
@@ -194,37 +172,48 @@ impl Ledger {
         }
     }
 
-    fn hand_over(&mut self, at: Micros, entry: Entry, totals: &mut Totals) {
-        match entry {
-            Entry::Open { hold, pool, request } => {
-                let Pool { lookout, handover } = &mut self.pools[pool.0];
-                let attached = handover.open(request, timing(&mut self.timings, request), lookout);
-                let parts = SmallVec::new();
-                self.holds.insert(hold, Hold { pool, attached, request: Some(request), parts });
+    fn match_until(&mut self, until: Micros, totals: &mut Totals) {
+        while let Some((at, entry)) = self.to_match.pop(due(&self.to_match, until)) {
+            self.charge_until(at - 1 - SECOND_THOUGHTS, totals);
+            match entry {
+                Entry::Open { pool, request } => self.pools[pool.0].open(request, &self.timings),
+                Entry::Close { pool, .. } => self.pools[pool.0].close(at, &self.timings),
+                Entry::Stretch { .. } | Entry::Timeout { .. } => {}
             }
-            Entry::Stretch { hold, group, from } => {
-                if let Some(hold) = self.holds.get_mut(&hold) {
-                    hold.charge(group, from, at, totals);
+            self.to_charge.push(at, entry);
+        }
+        self.charge_until(until - SECOND_THOUGHTS, totals);
+    }
+
+    fn charge_until(&mut self, until: Micros, totals: &mut Totals) {
+        while let Some((at, entry)) = self.to_charge.pop(due(&self.to_charge, until)) {
+            match entry {
+                Entry::Open { pool, request } => {
+                    let attached = self.pools[pool.0]
+                        .settle(request.hold, &mut self.timings)
+                        .unwrap_or(request.start);
+                    let hold =
+                        Hold { pool, attached, request: Some(request), parts: SmallVec::new() };
+                    self.holds.insert(request.hold, hold);
                 }
-            }
-            Entry::Close { hold, pool } => {
-                let Pool { lookout, handover } = &mut self.pools[pool.0];
-                handover.close(at, lookout);
-                if let Some(hold) = self.holds.remove(&hold) {
-                    hold.close(at, totals);
+                Entry::Stretch { hold, group, from } => {
+                    if let Some(hold) = self.holds.get_mut(&hold) {
+                        hold.charge(group, from, at, totals);
+                    }
                 }
+                Entry::Close { hold, .. } => {
+                    if let Some(hold) = self.holds.remove(&hold) {
+                        hold.close(at, totals);
+                    }
+                }
+                Entry::Timeout { .. } => {}
             }
-            Entry::Timeout { .. } => {}
         }
     }
 }
 
-fn timing(timings: &mut HashMap<u64, Timing>, request: Request) -> &mut Timing {
-    if timings.len() >= MAX_TIMINGS && !timings.contains_key(&request.timing_key) {
-        timings.clear();
-    }
-    let new = || Timing { durations: Durations::default(), shortest: request.duration() };
-    timings.entry(request.timing_key).or_insert_with(new)
+fn due(queue: &Queue<Entry>, until: Micros) -> Micros {
+    if queue.len() > MAX_QUEUED { NEVER } else { until }
 }
 
 impl Hold {
