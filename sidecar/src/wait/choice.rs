@@ -20,6 +20,9 @@ const IDLE_SCALE: f32 = MILLISECOND as f32;
 const NEWCOMER_ADVANTAGE: f32 = 0.3;
 /// The claim, as a density, of "nobody took it yet" on a connection just released.
 const UNTAKEN: f32 = 3e-5;
+/// A slight leaning to the longer running time, as this power of it. Without one, a statement that
+/// has just become slow keeps to fresh releases, and confirms its old timing.
+const LEANING: f32 = 0.2;
 /// Keeps every weight positive and finite.
 const NEGLIGIBLE: f32 = 1e-10;
 /// Of a long list, so many are looked at from its near end, and as many from the rest.
@@ -85,6 +88,7 @@ pub(super) fn choose(
             rivals.iter().map(|&(rival, timing, weight)| weight * fit(rival, timing, released));
         let claims =
             claims.sum::<f32>() + UNTAKEN * still_idle(request.end - released) + NEGLIGIBLE;
+        let scale = ((request.running_time(released) + MILLISECOND) as f32).powf(LEANING) / claims;
         // A statement cannot have run on the connection that it released.
         let exchanges = revisable.iter().filter(|(_, earlier, ..)| released < earlier.end);
         let exchanges = exchanges
@@ -92,8 +96,8 @@ pub(super) fn choose(
         for (weight, exchange) in
             std::iter::once((fit(request, timing, released), None)).chain(exchanges)
         {
-            if weight / claims > best.0 {
-                best = (weight / claims, Choice { free: index, exchange });
+            if weight * scale > best.0 {
+                best = (weight * scale, Choice { free: index, exchange });
             }
         }
     }

@@ -11,15 +11,18 @@ use super::{HORIZON, HoldId, Nature, Request};
 use crate::decode::Command;
 use crate::hold::Call;
 use crate::sql::{Access, Effect};
-use crate::time::{MILLISECOND, Micros, NEVER};
+use crate::time::{MILLISECOND, Micros, NEVER, SECOND};
 use crate::totals::{Account, GroupId, PoolId, Totals};
 
-/// How far ahead of its match a request is announced.
-const LOOKAHEAD: Micros = 1000 * MILLISECOND;
+/// How far ahead of its match a request is announced. A statement that takes longer is missing
+/// from the pool's demand at first.
+const LOOKAHEAD: Micros = 5 * SECOND;
+/// After this long without an entry there is nothing to look ahead to, and all is settled.
+const LULL: Micros = SECOND;
 /// For how long a request may still swap its connection with a later one's.
 const SECOND_THOUGHTS: Micros = 50 * MILLISECOND;
 /// Beyond this many entries, a pass goes on without waiting for its time.
-const MAX_QUEUED: usize = 1_000_000;
+const MAX_QUEUED: usize = 250_000;
 
 #[derive(Clone, Copy, Debug)]
 enum Entry {
@@ -64,6 +67,7 @@ pub(crate) struct PoolEstimate {
 #[derive(Default)]
 pub(crate) struct Ledger {
     opened: u64,
+    last_announced: Micros,
     to_announce: Queue<Entry>,
     to_match: Queue<Entry>,
     to_charge: Queue<Entry>,
@@ -120,11 +124,12 @@ impl Ledger {
     pub fn advance(&mut self, now: Micros, totals: &mut Totals) {
         let until = now - HORIZON;
         while let Some((at, entry)) = self.to_announce.pop(due(&self.to_announce, until)) {
-            self.match_until(at - 1 - LOOKAHEAD, totals);
+            self.look_ahead_to(at - 1, totals);
+            self.last_announced = self.last_announced.max(at);
             self.announce(at, entry, totals);
             self.to_match.push(at, entry);
         }
-        self.match_until(until - LOOKAHEAD, totals);
+        self.look_ahead_to(until, totals);
     }
 
     /// A cautious guess at what the unsettled first statements will be charged.
@@ -144,7 +149,7 @@ impl Ledger {
                 && let Some(&(_, group)) = first_stretches.get(&request.hold)
                 && let Some(usual) = self.timings.get(request).usual()
                 && let Some(handover) = self.pools.get(pool.0)
-                && !handover.was_short_since(request.start - 2 * (HORIZON + LOOKAHEAD))
+                && !handover.was_short_since(request.start - 2 * LOOKAHEAD)
             {
                 charge(Account { group, pool }, usual.min(request.duration()));
             }
@@ -172,7 +177,10 @@ impl Ledger {
         }
     }
 
-    fn match_until(&mut self, until: Micros, totals: &mut Totals) {
+    /// Matches what can be, once all is announced up to `announced`.
+    fn look_ahead_to(&mut self, announced: Micros, totals: &mut Totals) {
+        let lull = announced - self.last_announced >= LULL;
+        let until = if lull { announced } else { announced - LOOKAHEAD };
         while let Some((at, entry)) = self.to_match.pop(due(&self.to_match, until)) {
             self.charge_until(at - 1 - SECOND_THOUGHTS, totals);
             match entry {

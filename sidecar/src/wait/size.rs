@@ -18,8 +18,10 @@ const VERY_SLOW: Micros = 100 * MILLISECOND;
 const HANDOVER: Micros = 2 * MILLISECOND;
 /// So many more slow than quick statements at some demand and above show a full pool.
 const CONVINCING: f32 = 8.0;
-/// A level counts as full if one witness in five was delayed: a newcomer often gets lucky.
-const PROMPT_PENALTY: f32 = 0.25;
+/// A level counts as full if one witness in three was delayed: a newcomer often gets lucky.
+const PROMPT_PENALTY: f32 = 0.5;
+/// A peak that is reached this often is a ceiling.
+const OFTEN: u32 = 10;
 /// Higher demands are counted with this one.
 const HIGHEST_DEMAND: usize = 10_000;
 /// Old samples fade by half whenever there are this many, so that a new size is learnt.
@@ -41,6 +43,7 @@ pub(super) struct Size {
     /// While `certain` is above its peak: since when, and its least value meanwhile.
     above_peak: Option<(Micros, u32)>,
     last_release_at_peak: Micros,
+    releases_at_peak: u32,
     /// Some request has timed out, or has plainly waited for a release.
     proven_full: bool,
     levels: Vec<Level>,
@@ -58,6 +61,7 @@ impl Size {
             certain_peak: 0,
             above_peak: None,
             last_release_at_peak: LONG_AGO,
+            releases_at_peak: 0,
             proven_full: false,
             levels: Vec::new(),
             samples: 0,
@@ -100,6 +104,7 @@ impl Size {
         self.count(at, before.saturating_sub(1));
         if before == self.certain_peak {
             self.last_release_at_peak = at;
+            self.releases_at_peak = self.releases_at_peak.saturating_add(1);
         }
     }
 
@@ -142,11 +147,14 @@ impl Size {
             excess += level.slow - (level.all - level.slow);
             most_excess = most_excess.max(excess);
             fit += level.delayed - PROMPT_PENALTY * (level.all - level.delayed);
-            if fit >= best.0 {
+            if fit > best.0 {
                 best = (fit, demand as u32);
             }
         }
-        self.inferred = (most_excess >= CONVINCING || self.proven_full).then_some(best.1);
+        // Waits at the very first full level are short, so the witnesses tend to say one more.
+        let ceiling = self.releases_at_peak >= OFTEN && best.1 <= least + 1 + least / 10;
+        let size = if ceiling { least } else { best.1 };
+        self.inferred = (most_excess >= CONVINCING || self.proven_full).then_some(size);
     }
 
     fn prove_full(&mut self) {
@@ -155,7 +163,7 @@ impl Size {
 
     fn count(&mut self, at: Micros, certain: u32) {
         if let Some((_, least)) = self.above_peak.take_if(|(since, _)| at - *since >= CLOCK_NOISE) {
-            self.certain_peak = least;
+            (self.certain_peak, self.releases_at_peak) = (least, 0);
         }
         self.certain = certain;
         let (since, least) = self.above_peak.unwrap_or((at, certain));

@@ -15,7 +15,7 @@ const RESOLUTION: f32 = 100.0;
 /// The weight, in samples, of the belief that any duration at all is possible.
 const OPEN_MIND: f32 = 1.0;
 /// Old samples fade by half whenever there are this many, so that a slowdown is learnt.
-const MEMORY: f32 = 512.0;
+const MEMORY: f32 = 256.0;
 /// A kind is quick if it runs for less than this four times in five.
 const QUICK: Micros = 5 * MILLISECOND;
 /// A logged duration below this can have no waiting worth the name in it.
