@@ -10,7 +10,7 @@ use crate::decode::{Record, Statement};
 use crate::hold::{Call, Notice, SessionKey, Step};
 use crate::settings::Settings;
 use crate::sql::{Access, Scanner, Shapes, tag};
-use crate::time::{MILLISECOND, Micros, SECOND};
+use crate::time::{MILLISECOND, Micros, NEVER, SECOND};
 use crate::totals::{Fault, GroupId, Location, Overlap, Pool, PoolId, Totals};
 
 const POOL_TIMEOUT: u32 = 9001;
@@ -123,6 +123,7 @@ impl Interpreter {
                     size,
                     skew,
                     held,
+                    first_held: NEVER,
                 });
                 PoolId(totals.pools.len() - 1)
             });

@@ -137,8 +137,8 @@ impl Analysis {
         self.books.ledger.advance(NEVER, &mut self.books.totals);
     }
 
-    /// The holds that are not settled, each with whether it is thought to be open still.
-    pub fn open_holds(&self) -> impl Iterator<Item = (OpenHold, bool)> {
+    /// The holds that are not settled, each with its age if it is thought to be open still.
+    pub fn open_holds(&self) -> impl Iterator<Item = (OpenHold, Option<Micros>)> {
         self.proxies.iter().flat_map(|(_, proxy)| proxy.open_holds(&self.books.settings))
     }
 

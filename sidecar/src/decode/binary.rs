@@ -130,12 +130,12 @@ pub(super) fn parse(bytes: &[u8], ended: bool) -> Attempt<'_> {
     Attempt::Record(Record::Statement(statement), length)
 }
 
-/// Whether a record begins here. `None` until enough bytes have come to tell.
-pub(super) fn begins_record(bytes: &[u8], ended: bool) -> Option<bool> {
+/// The length of the record that begins here, if one does. `None` until the bytes can tell.
+fn record_length(bytes: &[u8], ended: bool) -> Option<Option<usize>> {
     match frame(bytes, ended) {
-        Ok(_) => Some(true),
+        Ok((_, tail)) => Some(Some(LENGTH_BYTES + tail.end)),
         Err(Attempt::Incomplete) if !ended => None,
-        Err(_) => Some(false),
+        Err(_) => Some(None),
     }
 }
 
@@ -246,17 +246,20 @@ fn name(input: &[u8]) -> IResult<&[u8], &[u8]> {
 }
 
 /// Whether a record was cut short in its text, so that its length now reaches over the records
-/// written after it. A blob can hold what looks like a record too, but then a true one follows.
+/// written after it. A blob can hold what looks like a record too, but more SQL follows that.
 fn swallows_record(bytes: &[u8], text: usize, end: usize, ended: bool) -> Option<bool> {
     // A length's high bytes are NUL, and SQL seldom has any.
     let Some(nul) = memchr::memchr(0, &bytes[text..end]) else {
         return Some(false);
     };
-    for at in (text + nul).saturating_sub(4).max(text)..end {
-        if begins_record(&bytes[at..], ended)? {
-            let last = ended && bytes.len() == end;
-            return Some(!last && !begins_record(&bytes[end..], ended)?);
-        }
+    let mut at = (text + nul).saturating_sub(4).max(text);
+    let mut in_record = false;
+    while at < end {
+        let length = record_length(&bytes[at..], ended)?;
+        in_record = length.is_some();
+        at += length.unwrap_or(1);
     }
-    Some(false)
+    let intact =
+        || Some((ended && bytes.len() == end) || record_length(&bytes[end..], ended)?.is_some());
+    Some(in_record && (at == end || !intact()?))
 }

@@ -63,6 +63,8 @@ struct Cursor {
     damage: Option<Damage>,
     failed_json_tries: u8,
     after_binary_record: bool,
+    /// A JSON record has been read, and the end of its line has not.
+    in_json_line: bool,
 }
 
 impl Decoder {
@@ -124,14 +126,37 @@ impl Decoder {
                     false => Decoded::Starved,
                 };
             }
+            if std::mem::take(&mut cursor.in_json_line) && matches!(rest[0], b'\r' | b'\n') {
+                cursor.in_json_line = rest[0] == b'\r';
+                cursor.at += 1;
+                continue;
+            }
             let (attempt, is_binary) = match binary::parse(rest, ended) {
                 Attempt::Mismatch => (cursor.text(rest, ended), false),
-                // Too short for a length, and so more likely the end of a line.
-                Attempt::Incomplete if ended && is_blank(rest[0]) && !rest.contains(&0) => {
+                // The end of the last line, and not the first byte of a length.
+                Attempt::Incomplete
+                    if ended
+                        && is_blank(rest[0])
+                        && rest.iter().all(|&byte| is_blank(byte) || byte == 0) =>
+                {
                     (Attempt::Mismatch, false)
                 }
                 attempt => (attempt, true),
             };
+            if cursor.after_binary_record && !matches!(attempt, Attempt::Record(..)) {
+                match stolen_start(bytes, cursor.at, ended) {
+                    _ if !ended && matches!(attempt, Attempt::Incomplete) => {
+                        return Decoded::Starved;
+                    }
+                    None => return Decoded::Starved,
+                    Some(start) if start < cursor.at => {
+                        cursor.at = start;
+                        cursor.skip(DamageKind::Torn, 0);
+                        continue;
+                    }
+                    Some(_) => cursor.after_binary_record = false,
+                }
+            }
             match attempt {
                 Attempt::Record(record, length) => {
                     if let Some(damage) = cursor.damage.take() {
@@ -140,7 +165,7 @@ impl Decoder {
                     let offset = cursor.offset();
                     cursor.at += length;
                     cursor.failed_json_tries = 0;
-                    cursor.after_binary_record = is_binary;
+                    (cursor.after_binary_record, cursor.in_json_line) = (is_binary, !is_binary);
                     return Decoded::Record { offset, record };
                 }
                 Attempt::Incomplete if !ended => return Decoded::Starved,
@@ -150,6 +175,7 @@ impl Decoder {
                 Attempt::Unusable(kind @ DamageKind::UnknownEvent, length) if !is_binary => {
                     if cursor.damage.is_none() {
                         cursor.skip(kind, length);
+                        cursor.in_json_line = true;
                     }
                     return cursor.damage.take().map_or(Decoded::End, Decoded::Damage);
                 }
@@ -162,7 +188,6 @@ impl Decoder {
                             cursor.failed_json_tries = 0;
                         }
                         cursor.at += length;
-                        cursor.after_binary_record = false;
                     }
                 },
             }
@@ -205,13 +230,21 @@ impl Cursor {
     fn skip(&mut self, kind: DamageKind, length: usize) {
         let offset = self.offset();
         let damage = self.damage.get_or_insert(Damage { kind, offset, length: 0 });
-        if std::mem::take(&mut self.after_binary_record) {
-            self.at -= STOLEN_BYTES;
-        } else {
-            self.at += length;
-            damage.length = (offset + length as u64).saturating_sub(damage.offset);
+        damage.length = offset + length as u64 - damage.offset;
+        self.at += length;
+    }
+}
+
+/// Where the record at `at` truly begins. `None` until enough bytes have come to tell.
+fn stolen_start(bytes: &[u8], at: usize, ended: bool) -> Option<usize> {
+    for start in at - STOLEN_BYTES..at {
+        match binary::parse(&bytes[start..], ended) {
+            Attempt::Record(..) => return Some(start),
+            Attempt::Incomplete if !ended => return None,
+            _ => {}
         }
     }
+    Some(at)
 }
 
 /// Space between records, and the punctuation of a JSON array of them.

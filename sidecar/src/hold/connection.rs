@@ -9,7 +9,7 @@ use crate::time::{Micros, NEVER};
 use crate::totals::{Account, GroupId, Outcome, PinCause, PoolId, Work};
 use crate::wait::HoldId;
 
-pub(super) const LOCK_WAIT_TIMEOUT: u32 = 1205;
+const LOCK_WAIT_TIMEOUT: u32 = 1205;
 pub(super) const DEADLOCK: u32 = 1213;
 
 #[derive(Debug)]
@@ -42,7 +42,8 @@ pub(crate) struct OpenHold {
     pub account: Account,
     /// What it would be charged on top of the totals, if it ended now.
     pub provisional: Micros,
-    pub age: Micros,
+    /// The end of its first statement.
+    pub since: Micros,
 }
 
 impl Connection {
@@ -97,6 +98,11 @@ impl Connection {
         group.unwrap_or(GroupId::UNTAGGED)
     }
 
+    /// Who was charged for its last statement.
+    pub fn last_charged(&self) -> GroupId {
+        self.stretch.map_or(GroupId::UNTAGGED, |(group, _)| group)
+    }
+
     pub fn open_hold(&self, until: Micros) -> OpenHold {
         let work =
             self.transaction.as_ref().map(|transaction| transaction.work).unwrap_or_default();
@@ -105,7 +111,7 @@ impl Connection {
             provisional: work.executing
                 + work.idle_in_transaction
                 + (until - self.charged_to).max(0),
-            age: until.max(self.charged_to) - self.held_since,
+            since: self.held_since,
         }
     }
 

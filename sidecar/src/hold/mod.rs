@@ -16,6 +16,7 @@ mod restart;
 mod session;
 mod sessions;
 mod step;
+mod transactions;
 mod unseen;
 
 pub(crate) use connection::OpenHold;

@@ -26,7 +26,7 @@ pub(crate) struct Proxy {
     notices: VecDeque<(Notice, u32)>,
     last_notice: Option<(Micros, u32)>,
     span: Option<(Micros, Micros)>,
-    first_end: Option<Micros>,
+
     /// The time that it was last advanced to.
     now: Micros,
 }
@@ -40,7 +40,7 @@ impl Proxy {
             notices: VecDeque::new(),
             last_notice: None,
             span: None,
-            first_end: None,
+
             now: LONG_AGO,
         }
     }
@@ -73,12 +73,13 @@ impl Proxy {
         self.clock.latest
     }
 
-    /// Each unsettled hold, and whether its session is thought to be alive.
+    /// Each unsettled hold, with its age if its session is thought to be alive.
     pub fn open_holds<'a>(
         &'a self,
         settings: &'a Settings,
-    ) -> impl Iterator<Item = (OpenHold, bool)> + 'a {
-        self.sessions.open_holds(self.now - HORIZON, settings)
+    ) -> impl Iterator<Item = (OpenHold, Option<Micros>)> + 'a {
+        let holds = self.sessions.open_holds(self.now - HORIZON, settings);
+        holds.map(|(hold, alive)| (hold, alive.then_some((self.now - hold.since).max(0))))
     }
 
     pub fn step(&mut self, step: Step, books: &mut Books) {
@@ -153,9 +154,8 @@ impl Proxy {
     }
 
     fn call(&mut self, call: Call, books: &mut Books) {
-        let (start, end) = self.span.unwrap_or((call.start, call.end));
-        self.span = Some((start.min(call.start), end.max(call.end)));
-        self.first_end.get_or_insert(call.end);
+        let (first, last) = self.span.unwrap_or((call.end, call.end));
+        self.span = Some((first.min(call.end), last.max(call.end)));
         let selected = call.group != Some(GroupId::FILTERED_OUT)
             && books.totals.window(call.pool).contains(call.end);
         books.totals.observations.selected_events += u64::from(selected);
@@ -167,7 +167,7 @@ impl Proxy {
     fn take_notice(&mut self, books: &mut Books) -> Micros {
         let Some((mut notice, _)) = self.notices.pop_front() else { return LONG_AGO };
         notice.at += self.clock.skew;
-        let logged = self.first_end.is_some_and(|first| notice.at >= first - LOGIN_TO_STATEMENT);
+        let logged = self.span.is_some_and(|(first, _)| notice.at >= first - LOGIN_TO_STATEMENT);
         self.sessions.notice(notice, logged, books);
         notice.at
     }

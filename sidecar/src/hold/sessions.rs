@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::connection::OpenHold;
 use super::restart::Pauses;
@@ -33,6 +33,8 @@ pub(super) struct Sessions {
     latest_by_id: HashMap<u64, SessionKey>,
     timers: BTreeSet<(Micros, SessionKey)>,
     pauses: Pauses,
+    /// The sessions that the latest restart is thought to have ended.
+    lost_in_restart: HashSet<SessionKey>,
     /// Two proxies' sessions are among these, so a repeated id proves nothing.
     mixed: bool,
 }
@@ -78,7 +80,15 @@ impl Sessions {
         self.pauses.record(call.end, call.first_in_file);
         let closed_at = self.entries.get(&key).map(|entry| entry.session.closed_at);
         match closed_at {
-            None => self.admit(key, call.start, false, books),
+            None => {
+                if self.lost_in_restart.contains(&key) {
+                    // It lives, so the id that seemed to come round again was another proxy's.
+                    self.lost_in_restart.clear();
+                    books.totals.observations.restarts -= 1;
+                    (self.mixed, books.totals.observations.mixed_proxies) = (true, true);
+                }
+                self.admit(key, call.start, false, books);
+            }
             // The same id and address once more, as over a Unix socket after a restart.
             Some(Some(closed_at)) if call.start > closed_at + CLOSE_PRECISION => {
                 self.end(key, closed_at, Ending::Closed, books);
@@ -175,6 +185,7 @@ impl Sessions {
         if self.entries.len() >= MAX_SESSIONS {
             self.evict(at, books);
         }
+        self.lost_in_restart.remove(&key);
         self.pauses.saw_id(key.thread_id);
         self.latest_by_id.insert(key.thread_id, key);
         let session = Session::new(at, seen_from_start);
@@ -185,7 +196,9 @@ impl Sessions {
     /// Ends the sessions that were there at `before`, the last moment of the earlier run.
     fn restart(&mut self, before: Micros, books: &mut Books) {
         books.totals.observations.restarts += 1;
-        for key in self.keys_by_silence(|session| session.last_seen <= before) {
+        let lost = self.keys_by_silence(|session| session.last_seen <= before);
+        self.lost_in_restart = lost.iter().copied().collect();
+        for key in lost {
             self.end(key, before, Ending::Vanished, books);
         }
     }

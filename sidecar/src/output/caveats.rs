@@ -26,7 +26,7 @@ pub(super) fn warnings(report: &Report, analysis: &Analysis) -> Vec<String> {
         mixed_proxies,
         restarts,
         unknown_ends,
-        pool_too_small,
+        other_pool_size,
         no_insert_ids,
         no_digests,
         rules_pin,
@@ -243,13 +243,18 @@ fn unknown_ends(report: &Report, analysis: &Analysis) -> Option<String> {
     (!parts.is_empty()).then(|| format!("{}.", parts.join("; ")))
 }
 
-fn pool_too_small(_: &Report, analysis: &Analysis) -> Option<String> {
+fn other_pool_size(_: &Report, analysis: &Analysis) -> Option<String> {
     analysis.books.totals.pools.iter().enumerate().find_map(|(index, pool)| {
         let given = pool.size?;
-        let found = analysis.books.ledger.estimate(PoolId(index)).size.filter(|&size| size > given)?;
+        let found =
+            analysis.books.ledger.estimate(PoolId(index)).size.filter(|&size| size != given)?;
+        let cause = match found > given {
+            true => "holds ended without the log showing it, and are overcounted",
+            false => "the rest is held by something that the log does not show",
+        };
         Some(format!(
-            "{found} holds overlap on {} in hostgroup {}, whose size is given as {given}. Either that \
-             size is wrong, or holds ended without the log showing it and are overcounted.",
+            "{} in hostgroup {} behaves as a pool of {found}, not {given}. Either the size given \
+             is wrong, or {cause}.",
             pool.server, pool.hostgroup?,
         ))
     })

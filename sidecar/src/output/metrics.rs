@@ -199,11 +199,11 @@ fn present_values(analysis: &Analysis) -> Values {
     ] {
         add(metric, Series::default(), value as i64);
     }
-    for (hold, _) in analysis.open_holds().filter(|(_, open)| *open) {
+    for (hold, age) in analysis.open_holds().filter_map(|(hold, age)| Some((hold, age?))) {
         let series = series(hold.account, "");
         *values.entry(OPEN).or_default().entry(series).or_default() += 1;
         let oldest = values.entry(OLDEST).or_default().entry(series).or_default();
-        *oldest = hold.age.max(*oldest);
+        *oldest = age.max(*oldest);
     }
     values
 }

@@ -1,13 +1,13 @@
 //! The report. Its fields are the JSON format, which only ever grows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::{caveats, summary};
 use crate::analysis::{Analysis, GroupBy};
 use crate::time::{Micros, seconds, timestamp};
-use crate::totals::{GroupId, GroupTotals, Outcome, PinCause, PoolId, Tally, Totals};
+use crate::totals::{GroupId, GroupTotals, Location, Outcome, PinCause, PoolId, Tally, Totals};
 
 /// The engine's tags all begin so.
 const RESERVATION_PREFIX: &str = "inventory_";
@@ -84,6 +84,8 @@ pub(crate) struct Reservations {
     pub hold_seconds: f64,
     pub share: f64,
     pub mean_connections: f64,
+    /// The connections of the pools that they used, if known.
+    pub pool_size: Option<u32>,
     pub transactions: u64,
     pub rollbacks: u64,
     pub refills: u64,
@@ -172,7 +174,7 @@ impl Report {
             notes: Vec::new(),
             tags,
             pools,
-            reservations: Reservations::new(&by_group, whole, totals)
+            reservations: Reservations::new(&by_group, whole, analysis)
                 .filter(|_| by == GroupBy::Tag),
             faults: faults(totals),
         };
@@ -187,9 +189,11 @@ impl Report {
 /// The first and last moment covered, and how much time is: logs of several proxies can have
 /// gaps between them.
 fn period(analysis: &Analysis) -> (Micros, Micros, Micros) {
-    let window = analysis.books.totals.window;
-    let spans = analysis.proxies.iter().filter_map(|(_, proxy)| {
+    let Totals { window, pools, .. } = &analysis.books.totals;
+    let spans = analysis.proxies.iter().enumerate().filter_map(|(index, (_, proxy))| {
         let (from, to) = proxy.span()?;
+        let own_pools = pools.iter().filter(|pool| pool.proxy == index);
+        let from = own_pools.map(|pool| pool.first_held).fold(from, Micros::min);
         window.shifted(proxy.skew()).clip(from, to)
     });
     let mut spans: Vec<_> = spans.collect();
@@ -208,10 +212,8 @@ fn ratio(part: Micros, whole: Micros) -> f64 {
 }
 
 fn faults(totals: &Totals) -> Vec<FaultRow> {
-    let place = |location: &crate::totals::Location| Place {
-        file: location.file.to_string(),
-        offset: location.offset,
-    };
+    let place =
+        |location: &Location| Place { file: location.file.to_string(), offset: location.offset };
     let faults = totals.observations.faults.iter();
     faults
         .map(|(fault, found)| FaultRow {
@@ -278,7 +280,8 @@ impl PoolRow {
 }
 
 impl Reservations {
-    fn new(by_group: &BTreeMap<GroupId, Tally>, whole: Whole, totals: &Totals) -> Option<Self> {
+    fn new(by_group: &BTreeMap<GroupId, Tally>, whole: Whole, analysis: &Analysis) -> Option<Self> {
+        let totals = &analysis.books.totals;
         let is_engine = |group| totals.groups.name(group).starts_with(RESERVATION_PREFIX);
         let (mut sum, mut refills) = (Tally::default(), 0);
         for (&group, tally) in by_group.iter().filter(|(group, _)| is_engine(**group)) {
@@ -295,10 +298,17 @@ impl Reservations {
                 nested_time += nested.time;
             }
         }
+        let used = totals
+            .accounts()
+            .filter(|(account, tally)| is_engine(account.group) && tally.hold() > 0);
+        let pools: BTreeSet<PoolId> = used.map(|(account, _)| account.pool).collect();
+        let size: Option<u32> =
+            pools.into_iter().map(|pool| analysis.books.ledger.estimate(pool).size).sum();
         (sum != Tally::default() || !nested_in.is_empty()).then(|| Self {
             hold_seconds: seconds(sum.hold()),
             share: ratio(sum.hold(), whole.hold),
             mean_connections: ratio(sum.hold(), whole.duration),
+            pool_size: size.filter(|&size| size > 0),
             transactions: sum.transactions.iter().sum(),
             rollbacks: sum.transactions[Outcome::Rollback as usize],
             refills,

@@ -142,11 +142,15 @@ fn pool_cells(pool: &PoolRow) -> Vec<String> {
 }
 
 fn reservation_rows(block: &Reservations) -> Vec<Vec<String>> {
+    let of_pool = |size| {
+        format!(", {} of a pool of {size}", percent(block.mean_connections / f64::from(size)))
+    };
     let held = format!(
-        "{}, {} of all hold time, {} connections on average",
+        "{}, {} of all hold time, {} connections on average{}",
         duration(block.hold_seconds),
         percent(block.share),
         decimal(block.mean_connections),
+        block.pool_size.map(of_pool).unwrap_or_default(),
     );
     let transactions = format!(
         "{}, with {} and {}",

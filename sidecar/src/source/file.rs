@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::compression::{Compression, unpack};
 use super::listing::{name, numbered};
-use super::sniff::{Content, FirstRecord, sniff};
+use super::sniff::{Content, FirstRecord, Foreign, sniff};
 use crate::error::Error;
 
 pub(super) struct LogFile {
@@ -40,7 +40,13 @@ impl LogFile {
 
     pub fn from_reader(name: &str, reader: impl Read + 'static) -> io::Result<Self> {
         let (plain, compression) = unpack(reader)?;
-        let (content, again) = sniff(plain)?;
+        let (content, again): (_, Box<dyn Read>) = match sniff(plain) {
+            Err(_) if compression != Compression::None => (
+                Content::Foreign(Foreign::Unknown("a damaged compressed file")),
+                Box::new(io::empty()),
+            ),
+            result => result?,
+        };
         Ok(Self {
             name: name.into(),
             content,

@@ -20,11 +20,9 @@ const MAX_SHAPES: usize = 10_000;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Effect {
     Begin,
-    /// `chain` opens the next transaction at once.
-    Commit {
-        chain: bool,
-    },
-    Rollback {
+    /// COMMIT or ROLLBACK. `chain` opens the next transaction at once.
+    End {
+        commit: bool,
         chain: bool,
     },
     /// DDL, mostly.
@@ -193,9 +191,11 @@ fn classify(statement: &str, effects: &mut Vec<Effect>) -> Access {
         ["ROLLBACK", "TO", ..] | ["ROLLBACK", "WORK", "TO", ..] => (&[], Access::None),
         // XA PREPARE detaches the transaction from its connection, since MySQL 8.0.29.
         ["COMMIT", ..] | ["XA", "COMMIT" | "PREPARE", ..] => {
-            (&[Effect::Commit { chain }], Access::None)
+            (&[Effect::End { commit: true, chain }], Access::None)
         }
-        ["ROLLBACK", ..] | ["XA", "ROLLBACK", ..] => (&[Effect::Rollback { chain }], Access::None),
+        ["ROLLBACK", ..] | ["XA", "ROLLBACK", ..] => {
+            (&[Effect::End { commit: false, chain }], Access::None)
+        }
         ["SET", ..] => {
             effects.extend(assignments(&words[1..]));
             (&[], Access::None)
@@ -285,9 +285,12 @@ mod tests {
     fn effects_follow_mysql() {
         let cases: &[(&str, &[Effect])] = &[
             ("start  transaction read only", &[Begin]),
-            ("BEGIN; UPDATE t SET a = ';'; COMMIT;", &[Begin, UseTable, Commit { chain: false }]),
-            ("COMMIT AND NO CHAIN", &[Commit { chain: false }]),
-            ("ROLLBACK WORK AND CHAIN", &[Rollback { chain: true }]),
+            (
+                "BEGIN; UPDATE t SET a = ';'; COMMIT;",
+                &[Begin, UseTable, End { commit: true, chain: false }],
+            ),
+            ("COMMIT AND NO CHAIN", &[End { commit: true, chain: false }]),
+            ("ROLLBACK WORK AND CHAIN", &[End { commit: false, chain: true }]),
             ("rollback work to s", &[]),
             ("TRUNCATE t", &[ImplicitCommit]),
             ("DROP TEMPORARY TABLE t", &[]),

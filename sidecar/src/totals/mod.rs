@@ -34,6 +34,8 @@ pub(crate) struct Pool {
     /// What is added to its proxy's timestamps to undo steps of the clock.
     pub skew: Micros,
     pub held: Overlap,
+    /// When its first hold began, which can be before the log's first record was written.
+    pub first_held: Micros,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -158,7 +158,7 @@ impl Handover {
         };
         if is_witness {
             let demand = if late { self.demand().max(self.size.at_least()) } else { self.demand() };
-            self.size.witness(demand, request.duration());
+            self.size.witness(demand, request);
         }
 
         let unknown = before_log || (late && self.was_short_since(request.start));
@@ -201,8 +201,15 @@ impl Handover {
     }
 
     fn take_contended(&mut self, request: Request, timings: &Timings) -> Micros {
-        if self.has_unused() {
-            self.free.push_front(LONG_AGO);
+        // In a full pool, a connection not seen so far has been busy since the log began.
+        let busy_since = self.known_since.map_or(LONG_AGO, |since| (since + 1).min(request.end));
+        let unseen = self
+            .size
+            .get()
+            .map_or(1, |size| size.min(self.demand() + 1).saturating_sub(self.in_use()));
+        for _ in 0..unseen {
+            self.free
+                .insert(self.free.partition_point(|&released| released <= busy_since), busy_since);
         }
         self.held += 1;
         let choice = choose(request, &self.free, &self.waiting, &self.matched, timings);

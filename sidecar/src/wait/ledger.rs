@@ -125,7 +125,10 @@ impl Ledger {
         let until = now - HORIZON;
         while let Some((at, entry)) = self.to_announce.pop(due(&self.to_announce, until)) {
             self.look_ahead_to(at - 1, totals);
-            self.last_announced = self.last_announced.max(at);
+            // Stretches depend on what is added up by, and the estimate must not.
+            if !matches!(entry, Entry::Stretch { .. }) {
+                self.last_announced = self.last_announced.max(at);
+            }
             self.announce(at, entry, totals);
             self.to_match.push(at, entry);
         }
@@ -244,7 +247,9 @@ impl Hold {
         if self.parts.iter().any(|(group, _)| *group != GroupId::FILTERED_OUT)
             && let Some((from, to)) = totals.window(self.pool).clip(self.attached, at)
         {
-            totals.pools[self.pool.0].held.add(from, to);
+            let pool = &mut totals.pools[self.pool.0];
+            pool.held.add(from, to);
+            pool.first_held = pool.first_held.min(from);
         }
         for (group, length) in self.parts {
             totals.group_mut(group).lengths.add(length);

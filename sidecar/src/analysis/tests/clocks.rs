@@ -1,0 +1,82 @@
+//! Timestamps that jump.
+
+use super::*;
+
+/// Ten seconds of transactions that overlap, 400 statements a second.
+fn busy() -> Log {
+    let mut log = Log::default();
+    for at in (0..10_000).step_by(5) {
+        let session = (at / 5 % 40) as u64;
+        log.run(at, session, "[busy] BEGIN");
+        log.run(at + 102, session, "COMMIT");
+    }
+    log.sort();
+    log
+}
+
+fn shift(records: &mut [Record<'_>], by: Micros) {
+    for record in records {
+        let Record::Statement(statement) = record else { continue };
+        (statement.start, statement.end) = (statement.start + by, statement.end + by);
+    }
+}
+
+fn faults(report: &Report) -> Vec<(&str, u64)> {
+    report.faults.iter().map(|fault| (fault.kind, fault.count)).collect()
+}
+
+#[test]
+fn a_step_of_the_clock_is_charged_to_no_one() {
+    let clean = busy().report();
+    for seconds in [-86_400, -3600, -10, -1, 600, 86_400 * 365] {
+        let mut log = busy();
+        shift(&mut log.records[2000..], seconds * SECOND);
+        let report = log.report();
+        assert_eq!(faults(&report), [("clock_step", 1)], "{seconds} s");
+        assert!(
+            (report.hold_seconds - clean.hold_seconds).abs() < 0.1,
+            "{seconds} s: {}",
+            report.hold_seconds
+        );
+        assert!((report.duration_seconds - clean.duration_seconds).abs() < 0.01);
+        assert_eq!(report.tags[0].commits, 2000);
+    }
+}
+
+#[test]
+fn one_stray_timestamp_moves_nothing_else() {
+    let clean = busy().report();
+    for by in [-T0, -3600 * SECOND, 3600 * SECOND, T0] {
+        for index in [1, 2000, 2001, 3999] {
+            let mut log = busy();
+            shift(&mut log.records[index..=index], by);
+            let report = log.report();
+            assert_eq!(report.faults.len(), 1, "record {index} by {by}");
+            assert!(
+                (report.hold_seconds - clean.hold_seconds).abs() < 0.01,
+                "record {index} by {by}: {}",
+                report.hold_seconds
+            );
+        }
+    }
+}
+
+#[test]
+fn a_hang_is_charged_and_pointed_out() {
+    let mut log = busy();
+    shift(&mut log.records[2000..], 60 * SECOND);
+    let report = log.report();
+    assert_eq!(faults(&report), [("silence", 1)]);
+    assert_eq!(((report.hold_seconds - busy().report().hold_seconds) / 60.0).round(), 20.0);
+}
+
+#[test]
+fn a_negative_duration_is_zero() {
+    let mut log = Log::default();
+    log.run(0, 1, "[t] BEGIN");
+    log.run(50, 1, "UPDATE t SET a = 1").end = T0 + 40 * MILLISECOND;
+    log.run(100, 1, "COMMIT");
+    let report = log.report();
+    assert_eq!(states(&report, "t"), [2, 99, 0]);
+    assert_warns(&report, "taken as zero (1 time): log offset 1");
+}
