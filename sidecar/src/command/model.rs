@@ -18,7 +18,7 @@ pub(super) struct ModelArgs {
     #[arg(long, value_name = "[HOSTGROUP=]N")]
     pool_size: Vec<PoolSize>,
 
-    /// ProxySQL's settings: a proxysql.cnf, or a JSON object of its variables
+    /// ProxySQL's settings: a proxysql.cnf, its global_variables table, or a JSON object of them
     #[arg(long, value_name = "FILE")]
     settings: Option<PathBuf>,
 

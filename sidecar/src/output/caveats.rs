@@ -57,7 +57,8 @@ pub(super) fn notes(report: &Report, analysis: &Analysis) -> Vec<String> {
                 .into(),
         );
     }
-    if report.pools.iter().any(|pool| pool.size_inferred) {
+    let none_given = analysis.books.totals.pools.iter().all(|pool| pool.size.is_none());
+    if none_given && report.pools.iter().any(|pool| pool.size_inferred) {
         notes.push("A pool's size was inferred from the log; --pool-size or --settings gives a better estimate.".into());
     } else if report.pools.iter().any(|pool| pool.size.is_none()) {
         notes.push(
@@ -138,7 +139,7 @@ fn incomplete_log(report: &Report, analysis: &Analysis) -> Option<String> {
         format!("mysql-eventslog_rate_limit is {}", settings.eventslog_rate_limit)
     } else if settings.logs_by_rule_only {
         "mysql-eventslog_default_log is 0".into()
-    } else if many(seen.unpaired_boundaries, seen.boundaries, 10, 0.1) {
+    } else if many(seen.unpaired_boundaries, seen.boundaries, 5, 0.1) {
         format!(
             "{} of {} BEGINs and COMMITs lack their other half",
             count(seen.unpaired_boundaries),

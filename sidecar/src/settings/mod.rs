@@ -77,12 +77,12 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Reads a JSON object of variables, or a `proxysql.cnf`.
+    /// Reads a JSON object of variables, a `proxysql.cnf`, or the admin interface's table of them.
     pub fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim_start_matches('\u{feff}');
         let document = match text.trim_start().starts_with(['{', '[']) {
             true => serde_json::from_str(text).map_err(|error| format!("bad JSON: {error}"))?,
-            false => cnf::parse(text)?,
+            false => cnf::parse(text).or_else(|error| variables_table(text).ok_or(error))?,
         };
         let mut settings = Self::default();
         if !settings.set_all(&document)? {
@@ -215,6 +215,17 @@ impl FromStr for PoolSize {
     }
 }
 
+/// `SELECT * FROM global_variables` as the `mysql` client prints it, with tabs or with bars.
+fn variables_table(text: &str) -> Option<Value> {
+    let rows =
+        text.lines().filter_map(|line| line.trim_matches(['|', ' ']).split_once(['\t', '|']));
+    let variables: Vec<_> = rows
+        .map(|(name, value)| (name.trim(), value))
+        .filter(|(name, _)| name.starts_with("mysql-"))
+        .collect();
+    (!variables.is_empty()).then(|| Value::from_iter(variables))
+}
+
 /// The admin interface gives every value as text; a file may give numbers and booleans.
 fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into())
@@ -297,6 +308,14 @@ mod tests {
             (settings.pool_sizes.get(0, ""), settings.pool_sizes.get(1, "")),
             (None, Some(6))
         );
+    }
+
+    #[test]
+    fn the_admin_interfaces_table_is_read_in_both_forms() {
+        let expected = Settings { multiplexing: false, ..Settings::default() };
+        let tabs = "variable_name\tvariable_value\r\nmysql-init_connect\t\r\nmysql-multiplexing\tfalse\r\n";
+        let bars = "+--+--+\n| variable_name | variable_value |\n| mysql-multiplexing  | false  |\n+--+--+\n";
+        assert_eq!([tabs, bars].map(Settings::parse), [Ok(expected.clone()), Ok(expected)]);
     }
 
     #[test]

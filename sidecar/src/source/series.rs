@@ -21,6 +21,8 @@ pub(super) struct Series {
     current: Option<Reading>,
     /// Bytes on disk of the files that are done.
     finished_bytes: u64,
+    /// When the last of those was written.
+    finished_written: Option<SystemTime>,
 }
 
 struct Reading {
@@ -37,7 +39,14 @@ struct Reading {
 
 impl Series {
     pub fn new(proxy: usize, follows: bool) -> Self {
-        Self { proxy, follows, waiting: VecDeque::new(), current: None, finished_bytes: 0 }
+        Self {
+            proxy,
+            follows,
+            waiting: VecDeque::new(),
+            current: None,
+            finished_bytes: 0,
+            finished_written: None,
+        }
     }
 
     pub fn push(&mut self, file: LogFile) {
@@ -63,7 +72,8 @@ impl Series {
     }
 
     pub fn last_written(&self) -> Option<SystemTime> {
-        self.current.as_ref()?.file.as_ref()?.metadata().and_then(|file| file.modified()).ok()
+        let file = self.current.as_ref().and_then(|reading| reading.file.as_ref());
+        file.and_then(|file| file.metadata().ok()?.modified().ok()).or(self.finished_written)
     }
 
     /// The next step, or `None` at the end of what has been written.
@@ -107,7 +117,8 @@ impl Series {
                     }
                 },
                 Decoded::End => {
-                    self.finished_bytes = self.bytes_read();
+                    (self.finished_bytes, self.finished_written) =
+                        (self.bytes_read(), self.last_written());
                     self.current = None;
                 }
             }

@@ -148,7 +148,10 @@ fn identify(sample: &[u8]) -> Foreign {
         (&["Id Command", " Query\t"], "a MySQL general or slow query log"),
         (&["[MY-0", "[Note] "], "MySQL's error log"),
         (&[" [INFO] ", " [WARNING] ", " [ERROR] "], "ProxySQL's error log (proxysql.log)"),
-        (&["mysql_variables", "\"mysql-"], "ProxySQL's settings (give those with --settings)"),
+        (
+            &["mysql_variables", "\"mysql-", "variable_value"],
+            "ProxySQL's settings (give those with --settings)",
+        ),
         (&["SIMPLE_QUERY", "\"STMT_EXECUTE\"", "PGSQL_"], "a log of ProxySQL's PostgreSQL side"),
         (&[" LOG:  ", " STATEMENT:  "], "a PostgreSQL server log"),
     ];

@@ -75,7 +75,7 @@ impl Handover {
             Nature::Unblocked => timing.announced < 3 || timing.is_often_prompt(),
             Nature::Blockable => false,
         };
-        self.size.open(request.start, request.end, may_be_quick);
+        self.size.open(request, may_be_quick);
         self.known_since.get_or_insert(request.end);
         self.upcoming.push(Reverse(request));
     }
@@ -131,7 +131,6 @@ impl Handover {
             self.arrive(request, timings);
         }
         self.now = now;
-        self.size.infer(now);
         if let Some(size) = self.size.get() {
             if self.demand() > size {
                 self.last_short = now;

@@ -1,0 +1,94 @@
+//! Counts the holds that certainly have a connection.
+
+use super::{SEVERAL, SLOW, VERY_SLOW};
+use crate::time::{LONG_AGO, MILLISECOND, Micros};
+use crate::wait::{Nature, Request};
+
+/// The most holds that were certainly attached at once.
+#[derive(Debug)]
+pub(super) struct Peak {
+    pub value: u32,
+    pub certain: u32,
+    /// While `certain` is above the peak: since when, and its least value meanwhile.
+    above: Option<(Micros, u32)>,
+    last_change: Micros,
+    last_open: Micros,
+    /// The latest release, and whether the count was at its peak then.
+    last_release: (Micros, bool),
+    releases_at_peak: u32,
+    /// Very slow BEGINs that ended just after a release: all, those after one at the peak, and
+    /// when the last did.
+    handovers: (u32, u32, Micros),
+}
+
+impl Peak {
+    /// Workers' clocks differ, so a shorter overlap of two holds may be none.
+    const CLOCK_NOISE: Micros = MILLISECOND;
+    /// A waiter's quick statement ends within this of the release that it waited for.
+    const HANDOVER: Micros = 2 * MILLISECOND;
+
+    pub fn new() -> Self {
+        Self {
+            value: 0,
+            certain: 0,
+            above: None,
+            last_change: LONG_AGO,
+            last_open: LONG_AGO,
+            last_release: (LONG_AGO, false),
+            releases_at_peak: 0,
+            handovers: (0, 0, LONG_AGO),
+        }
+    }
+
+    pub fn is_often_reached(&self) -> bool {
+        self.releases_at_peak >= 10
+    }
+
+    /// Whether one handover in eight or more was at the peak.
+    pub fn is_ceiling(&self) -> bool {
+        let (all, at_peak, _) = self.handovers;
+        at_peak >= SEVERAL && at_peak >= all / 8
+    }
+
+    fn is_handover(&self, request: Request) -> bool {
+        let (release, _) = self.last_release;
+        release - request.start >= VERY_SLOW && request.end - release <= Self::HANDOVER
+    }
+
+    /// Whether the pool stood at its peak and served no one, until a release let this request run.
+    pub fn stood_still_for(&self, request: Request) -> bool {
+        self.is_handover(request) && self.last_release.1 && self.last_open <= request.start
+    }
+
+    pub fn open(&mut self, request: Request) {
+        let (all, at_peak, last) = self.handovers;
+        // Those that end together count once: that is the end of a stall.
+        if request.nature == Nature::Instant
+            && self.is_handover(request)
+            && request.end - last >= SLOW
+        {
+            self.handovers = (all + 1, at_peak + u32::from(self.last_release.1), request.end);
+        }
+        self.last_open = request.end;
+        self.count(request.end, self.certain + 1);
+    }
+
+    pub fn close(&mut self, at: Micros) {
+        let before = self.certain;
+        self.count(at, before.saturating_sub(1));
+        self.last_release = (at, before == self.value);
+        self.releases_at_peak = self.releases_at_peak.saturating_add(self.last_release.1.into());
+    }
+
+    fn count(&mut self, at: Micros, certain: u32) {
+        if let Some((_, least)) = self.above.take_if(|(since, _)| at - *since >= Self::CLOCK_NOISE)
+        {
+            let steady = at - self.last_change >= Self::CLOCK_NOISE;
+            self.value = if steady { self.certain } else { least };
+            (self.releases_at_peak, self.handovers) = (0, (0, 0, LONG_AGO));
+        }
+        (self.certain, self.last_change) = (certain, at);
+        let (since, least) = self.above.unwrap_or((at, certain));
+        self.above = (certain > self.value).then_some((since, least.min(certain)));
+    }
+}
