@@ -7,12 +7,15 @@ use super::connection::OpenHold;
 use super::sessions::Sessions;
 use super::{Books, Call, Notice, Step};
 use crate::settings::Settings;
-use crate::time::{LONG_AGO, Micros, NEVER, SECOND};
+use crate::time::{LONG_AGO, Micros, SECOND};
 use crate::totals::GroupId;
 use crate::wait::HORIZON;
 
 /// So many audit records wait for the events log to reach their time.
 const MAX_NOTICES: usize = 500_000;
+/// So many statements do not end without any client sending another, unless the log was cut by
+/// start time.
+const STRAGGLERS: u32 = 16;
 /// An audit log that goes back further than this has seen the clock stepped.
 const AUDIT_STEP: Micros = 5 * SECOND;
 /// A session that connected at most this long before the first logged statement has sent none.
@@ -26,6 +29,8 @@ pub(crate) struct Proxy {
     notices: VecDeque<(Notice, u32)>,
     last_notice: Option<(Micros, u32)>,
     span: Option<(Micros, Micros)>,
+    /// The latest start of a statement, and how many older ones have ended since.
+    latest_start: (Micros, u32),
 
     /// The time that it was last advanced to.
     now: Micros,
@@ -40,6 +45,7 @@ impl Proxy {
             notices: VecDeque::new(),
             last_notice: None,
             span: None,
+            latest_start: (LONG_AGO, 0),
 
             now: LONG_AGO,
         }
@@ -131,15 +137,14 @@ impl Proxy {
     pub fn finish(&mut self, books: &mut Books) {
         self.resolve_doubt(None, books);
         let Some((start, last_statement)) = self.span else { return };
-        // Transactions in full flow do not all stop at once: then it is the logging that stopped.
-        let cut_off = self.clock.is_busy()
-            && self.sessions.transactions_active_since(last_statement - SECOND / 4) >= 2;
-        let audit_limit = if cut_off { last_statement + HORIZON } else { NEVER };
-        let last_close = self.notices.iter().map(|(notice, _)| notice.at + self.clock.skew).max();
-        let mut end = last_statement;
-        if last_close.is_some_and(|at| at > audit_limit) {
+        let cut = self.cut(last_statement);
+        let skew = self.clock.skew;
+        let audit_goes_on =
+            self.notices.iter().any(|(notice, _)| notice.at + skew > last_statement + HORIZON);
+        let mut end = cut.unwrap_or(last_statement);
+        if cut.is_some() && audit_goes_on {
             books.totals.observations.events_stop_early = true;
-            self.notices.retain(|(notice, _)| notice.at + self.clock.skew <= last_statement);
+            self.notices.retain(|(notice, _)| notice.at + skew <= last_statement);
         }
         // The span goes on while something is held, and not for every later login.
         let mut holders = self.sessions.holding();
@@ -149,13 +154,26 @@ impl Proxy {
             end = if holders.is_empty() { end } else { end.max(at) };
             self.sessions.advance(at.max(last_statement), books);
         }
-        self.span = Some((start, end));
+        self.span = Some((start, end.max(last_statement)));
         self.sessions.finish(end, books);
+    }
+
+    /// Where the logging stopped, if it stopped while the traffic went on: transactions in full
+    /// flow do not all end at once.
+    fn cut(&self, last_statement: Micros) -> Option<Micros> {
+        let (latest_start, stragglers) = self.latest_start;
+        let by_start = stragglers >= STRAGGLERS;
+        let at = if by_start { latest_start } else { last_statement };
+        let in_flow = self.sessions.transactions_active_since(at - SECOND / 4) >= 2;
+        (in_flow && (by_start || self.clock.is_busy())).then_some(at)
     }
 
     fn call(&mut self, call: Call, books: &mut Books) {
         let (first, last) = self.span.unwrap_or((call.end, call.end));
         self.span = Some((first.min(call.end), last.max(call.end)));
+        let (start, stragglers) = self.latest_start;
+        self.latest_start =
+            if call.start > start { (call.start, 0) } else { (start, stragglers + 1) };
         let selected = call.group != Some(GroupId::FILTERED_OUT)
             && books.totals.window(call.pool).contains(call.end);
         books.totals.observations.selected_events += u64::from(selected);

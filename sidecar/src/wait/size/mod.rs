@@ -40,8 +40,8 @@ impl Size {
 
     /// The size to go by. `None` if it is not given, and the pool has not been seen full.
     pub fn get(&self) -> Option<u32> {
-        let peak = self.peak.value.max(1);
-        let is_ceiling = self.peak.is_ceiling();
+        let ceiling = self.peak.ceiling();
+        let (peak, is_ceiling) = (ceiling.unwrap_or(self.peak.value).max(1), ceiling.is_some());
         let inferred = match self.verdict.first_full_level {
             // Waits at the very first full level are short, so witnesses tend to say one more.
             Some(level)

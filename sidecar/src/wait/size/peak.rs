@@ -1,7 +1,7 @@
 //! Counts the holds that certainly have a connection.
 
 use super::{SEVERAL, SLOW, VERY_SLOW};
-use crate::time::{LONG_AGO, MILLISECOND, Micros};
+use crate::time::{LONG_AGO, MILLISECOND, Micros, SECOND};
 use crate::wait::{Nature, Request};
 
 /// The most holds that were certainly attached at once.
@@ -19,6 +19,8 @@ pub(super) struct Peak {
     /// Very slow BEGINs that ended just after a release: all, those after one at the peak, and
     /// when the last did.
     handovers: (u32, u32, Micros),
+    /// A lower peak that was a ceiling, and until when it still counts as one.
+    former_ceiling: Option<(u32, Micros)>,
 }
 
 impl Peak {
@@ -26,6 +28,11 @@ impl Peak {
     const CLOCK_NOISE: Micros = MILLISECOND;
     /// A waiter's quick statement ends within this of the release that it waited for.
     const HANDOVER: Micros = 2 * MILLISECOND;
+
+    /// A ceiling that so many handovers have shown outlasts a higher count for a while: holds whose
+    /// end the log lacks raise the count too.
+    const FIRM: u32 = 20;
+    const DOUBT: Micros = 5 * SECOND;
 
     pub fn new() -> Self {
         Self {
@@ -37,6 +44,7 @@ impl Peak {
             last_release: (LONG_AGO, false),
             releases_at_peak: 0,
             handovers: (0, 0, LONG_AGO),
+            former_ceiling: None,
         }
     }
 
@@ -44,8 +52,14 @@ impl Peak {
         self.releases_at_peak >= 10
     }
 
+    /// The count from which waiters are being served, if there is one.
+    pub fn ceiling(&self) -> Option<u32> {
+        let former = self.former_ceiling.filter(|(_, until)| self.last_change < *until);
+        self.is_ceiling().then_some(self.value).or(former.map(|(value, _)| value))
+    }
+
     /// Whether one handover in eight or more was at the peak.
-    pub fn is_ceiling(&self) -> bool {
+    fn is_ceiling(&self) -> bool {
         let (all, at_peak, _) = self.handovers;
         at_peak >= SEVERAL && at_peak >= all / 8
     }
@@ -83,6 +97,9 @@ impl Peak {
     fn count(&mut self, at: Micros, certain: u32) {
         if let Some((_, least)) = self.above.take_if(|(since, _)| at - *since >= Self::CLOCK_NOISE)
         {
+            if self.is_ceiling() && self.handovers.1 >= Self::FIRM {
+                self.former_ceiling = Some((self.value, at + Self::DOUBT));
+            }
             let steady = at - self.last_change >= Self::CLOCK_NOISE;
             self.value = if steady { self.certain } else { least };
             (self.releases_at_peak, self.handovers) = (0, (0, 0, LONG_AGO));
