@@ -88,10 +88,19 @@ struct Tail {
     end: usize,
 }
 
+/// Why no record begins at some position.
+enum Unframed {
+    Incomplete,
+    Mismatch,
+    Unusable(DamageKind),
+}
+
 pub(super) fn parse(bytes: &[u8], ended: bool) -> Attempt<'_> {
     let (head, tail) = match frame(bytes, ended) {
         Ok(parts) => parts,
-        Err(attempt) => return attempt,
+        Err(Unframed::Incomplete) => return Attempt::Incomplete,
+        Err(Unframed::Mismatch) => return Attempt::Mismatch,
+        Err(Unframed::Unusable(kind)) => return Attempt::Unusable(kind, 1),
     };
     let length = LENGTH_BYTES + tail.end;
     let Some(body) = bytes.get(LENGTH_BYTES..length) else {
@@ -134,68 +143,68 @@ pub(super) fn parse(bytes: &[u8], ended: bool) -> Attempt<'_> {
 fn record_length(bytes: &[u8], ended: bool) -> Option<Option<usize>> {
     match frame(bytes, ended) {
         Ok((_, tail)) => Some(Some(LENGTH_BYTES + tail.end)),
-        Err(Attempt::Incomplete) if !ended => None,
+        Err(Unframed::Incomplete) if !ended => None,
         Err(_) => Some(None),
     }
 }
 
 /// Reads everything but the text, so that a false length is found without waiting for its bytes.
-fn frame(bytes: &[u8], ended: bool) -> Result<(Head<'_>, Tail), Attempt<'static>> {
+fn frame(bytes: &[u8], ended: bool) -> Result<(Head<'_>, Tail), Unframed> {
     // Text has no NUL bytes, so this alone tells a record of 123 bytes, which begins with `{`,
     // from JSON.
     if bytes.iter().take(LENGTH_BYTES).skip(4).any(|&byte| byte != 0) {
-        return Err(Attempt::Mismatch);
+        return Err(Unframed::Mismatch);
     }
     let Some((length, rest)) = bytes.split_first_chunk::<LENGTH_BYTES>() else {
-        return Err(Attempt::Incomplete);
+        return Err(Unframed::Incomplete);
     };
     let declared = u64::from_le_bytes(*length) as usize;
     if declared < SHORTEST_BODY {
-        return Err(Attempt::Mismatch);
+        return Err(Unframed::Mismatch);
     }
     let body = &rest[..declared.min(rest.len())];
     let short = body.len() < declared;
     let (fields, head) = match head(body) {
         Ok(parsed) => parsed,
-        Err(nom::Err::Incomplete(_)) if short => return Err(Attempt::Incomplete),
-        Err(_) => return Err(Attempt::Mismatch),
+        Err(nom::Err::Incomplete(_)) if short => return Err(Unframed::Incomplete),
+        Err(_) => return Err(Unframed::Mismatch),
     };
     if head.kind != METADATA && head.end == 0 {
-        return Err(Attempt::Mismatch);
+        return Err(Unframed::Mismatch);
     }
     let layouts = match head.kind {
         QUERY | METADATA => QUERY_LAYOUTS,
         EXECUTE | PREPARE => PREPARED_LAYOUTS,
         kind if POSTGRES_TYPES.contains(&kind) => {
-            return Err(Attempt::Unusable(DamageKind::Postgres, 1));
+            return Err(Unframed::Unusable(DamageKind::Postgres));
         }
-        _ => return Err(Attempt::Unusable(DamageKind::UnknownEvent, 1)),
+        _ => return Err(Unframed::Unusable(DamageKind::UnknownEvent)),
     };
 
     // Under a wrong layout the lengths fit now and then by chance, but the digest is then a
     // row count or a length, where a real one is a 64-bit hash or zero.
-    let mut doubtful = None;
+    let mut fitting = None;
     for &layout in layouts {
         match tail(fields, body.len() - fields.len(), declared, layout) {
             Ok((_, tail)) if tail.digest == 0 || tail.digest > u64::from(u32::MAX) => {
-                doubtful = Some(tail);
+                fitting = Some(tail);
                 break;
             }
-            Ok((_, tail)) if doubtful.is_none() && layout.length != Length::WithParameters => {
-                doubtful = Some(tail);
+            Ok((_, tail)) if fitting.is_none() && layout.length != Length::WithParameters => {
+                fitting = Some(tail);
             }
             // One byte short can be the whole record, if its length says one too many.
             Err(nom::Err::Incomplete(_)) if body.len() + 1 < declared => {
-                return Err(Attempt::Incomplete);
+                return Err(Unframed::Incomplete);
             }
             _ => {}
         }
     }
-    match doubtful {
-        Some(_) if declared > MAX_RECORD_BYTES => Err(Attempt::Unusable(DamageKind::TooLong, 1)),
+    match fitting {
+        Some(_) if declared > MAX_RECORD_BYTES => Err(Unframed::Unusable(DamageKind::TooLong)),
         Some(tail) => Ok((head, tail)),
-        None if short && !ended => Err(Attempt::Incomplete),
-        None => Err(Attempt::Mismatch),
+        None if short && !ended => Err(Unframed::Incomplete),
+        None => Err(Unframed::Mismatch),
     }
 }
 

@@ -15,8 +15,11 @@ const SESSION_JUMP: Micros = 100 * MILLISECOND;
 const BUSY: u32 = 100;
 /// A busy log silent for this long may have lost records; or everything hung.
 const SUSPECT_SILENCE: Micros = 30 * SECOND;
-/// Nothing hangs for this long: the clock was stepped, or logging was off.
+/// A busy system does not hang for this long: the clock was stepped, or logging was off.
 const IMPOSSIBLE_SILENCE: Micros = 300 * SECOND;
+
+/// No log at all is silent for this long.
+const ABSURD_SILENCE: Micros = 365 * 24 * 3600 * SECOND;
 
 #[derive(Debug, Default)]
 pub(super) struct Clock {
@@ -36,7 +39,12 @@ impl Clock {
     }
 
     /// Decides about the doubted call, if there is one, given the next call's time in the log.
-    pub fn resolve(&mut self, next_end: Option<Micros>, seen: &mut Observations) -> Option<Call> {
+    pub fn resolve(
+        &mut self,
+        next_end: Option<Micros>,
+        anything_held: impl FnOnce() -> bool,
+        seen: &mut Observations,
+    ) -> Option<Call> {
         let mut call = self.doubted.take()?;
         let latest = self.latest?;
         let jump = call.end + self.skew - latest;
@@ -47,11 +55,15 @@ impl Clock {
             call.shift(latest - call.end);
             return Some(call);
         }
-        if jump < 0 || (self.is_busy() && silence >= IMPOSSIBLE_SILENCE) {
+        let (suspect, impossible) = match self.is_busy() {
+            true => (SUSPECT_SILENCE, IMPOSSIBLE_SILENCE),
+            false => (IMPOSSIBLE_SILENCE, ABSURD_SILENCE),
+        };
+        if jump < 0 || silence >= impossible {
             seen.fault(Fault::ClockStep, &call.location);
             self.skew -= jump;
             self.backward_steps += u32::from(jump < -JUMP);
-        } else if self.is_busy() && silence >= SUSPECT_SILENCE {
+        } else if silence >= suspect && anything_held() {
             seen.fault(Fault::Silence, &call.location);
         }
         Some(self.pass(call))

@@ -53,7 +53,7 @@ impl Connection {
             hostgroup,
             pool: call.pool,
             pins: Pins::default(),
-            hold: books.ledger.open(call),
+            hold: books.ledger.open(call, &books.totals),
             held_since: call.end,
             charged_to: call.end,
             stretch: None,

@@ -18,6 +18,8 @@ const MAX_NOTICES: usize = 500_000;
 const STRAGGLERS: u32 = 16;
 /// An audit log that goes back further than this has seen the clock stepped.
 const AUDIT_STEP: Micros = 5 * SECOND;
+/// So many steps of the clock are remembered, to give a report's period in the log's own time.
+const MAX_STEPS: usize = 1000;
 /// A session that connected at most this long before the first logged statement has sent none.
 const LOGIN_TO_STATEMENT: Micros = 2 * SECOND;
 
@@ -29,6 +31,8 @@ pub(crate) struct Proxy {
     notices: VecDeque<(Notice, u32)>,
     last_notice: Option<(Micros, u32)>,
     span: Option<(Micros, Micros)>,
+    /// When the clock was stepped, and the skew until then.
+    steps: Vec<(Micros, Micros)>,
     /// The latest start of a statement, and how many older ones have ended since.
     latest_start: (Micros, u32),
 
@@ -45,6 +49,7 @@ impl Proxy {
             notices: VecDeque::new(),
             last_notice: None,
             span: None,
+            steps: Vec::new(),
             latest_start: (LONG_AGO, 0),
 
             now: LONG_AGO,
@@ -56,9 +61,19 @@ impl Proxy {
         self.clock.skew
     }
 
-    /// From its first record to its last, on the steady clock.
-    pub fn span(&self) -> Option<(Micros, Micros)> {
-        self.span
+    pub fn has_statements(&self) -> bool {
+        self.span.is_some()
+    }
+
+    /// The time that its log covers, on the steady clock, as `(from, to, skew)` between its steps.
+    /// It begins at `first_held` if that is before the first record.
+    pub fn periods(&self, first_held: Micros) -> impl Iterator<Item = (Micros, Micros, Micros)> {
+        self.span.into_iter().flat_map(move |(first, last)| {
+            let ends = self.steps.iter().copied().chain([(last, self.clock.skew)]);
+            ends.scan(first.min(first_held), |from, (to, skew)| {
+                Some((std::mem::replace(from, to), to, skew))
+            })
+        })
     }
 
     pub fn is_audited(&self) -> bool {
@@ -124,9 +139,15 @@ impl Proxy {
 
     /// Takes in the call that was held back after a jump in time, if there is one.
     pub fn resolve_doubt(&mut self, next_end: Option<Micros>, books: &mut Books) {
-        let Some(call) = self.clock.resolve(next_end, &mut books.totals.observations) else {
+        let (skew, anything_held) = (self.clock.skew, || !self.sessions.holding().is_empty());
+        let Some(call) =
+            self.clock.resolve(next_end, anything_held, &mut books.totals.observations)
+        else {
             return;
         };
+        if self.clock.skew != skew && self.steps.len() < MAX_STEPS {
+            self.steps.push((call.end, skew));
+        }
         for pool in books.totals.pools.iter_mut().filter(|pool| pool.proxy == self.index) {
             pool.skew = self.clock.skew;
         }

@@ -3,11 +3,11 @@
 //! A warning says that this input makes figures wrong or incomplete, and what to do about it.
 //! A note states a limit of the method or of the log's format.
 
-use super::report::Report;
+use super::report::{Report, period};
 use super::text::{count, counted, duration, percent};
 use crate::analysis::{Analysis, GroupBy};
 use crate::hold::UNAUDITED_SILENCE;
-use crate::time::{seconds, timestamp};
+use crate::time::{Window, seconds, timestamp};
 use crate::totals::{GroupId, MAX_GROUPS, Observations, PoolId};
 
 /// Keys whose value differs on every request or on none.
@@ -88,8 +88,7 @@ fn seen(analysis: &Analysis) -> &Observations {
 }
 
 fn nothing_selected(report: &Report, analysis: &Analysis) -> Option<String> {
-    let spans = || analysis.proxies.iter().filter_map(|(_, proxy)| proxy.span());
-    let (start, end) = (spans().map(|span| span.0).min()?, spans().map(|span| span.1).max()?);
+    let (start, end, _) = period(analysis, Window::ALL);
     (report.events == 0).then(|| {
         format!(
             "None of the {} matches --since, --until and the filters. The log runs from {:.0} to {:.0}.",
@@ -168,7 +167,7 @@ fn incomplete_log(report: &Report, analysis: &Analysis) -> Option<String> {
 
 fn no_audit_log(report: &Report, analysis: &Analysis) -> Option<String> {
     let lacking =
-        analysis.proxies.iter().filter(|(_, proxy)| !proxy.is_audited() && proxy.span().is_some());
+        analysis.proxies.iter().filter(|(_, proxy)| !proxy.is_audited() && proxy.has_statements());
     let names: Vec<&str> = lacking.map(|(name, _)| name.as_str()).collect();
     let whose =
         if report.proxies > 1 { format!(" for {}", names.join(", ")) } else { String::new() };

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{caveats, summary};
 use crate::analysis::{Analysis, GroupBy};
-use crate::time::{Micros, seconds, timestamp};
+use crate::time::{LONG_AGO, Micros, NEVER, Window, seconds, timestamp};
 use crate::totals::{GroupId, GroupTotals, Location, Outcome, PinCause, PoolId, Tally, Totals};
 
 /// The engine's tags all begin so.
@@ -130,7 +130,7 @@ impl Report {
             *by_group.entry(account.group).or_default() += tally;
             *by_pool.entry(account.pool).or_default() += tally;
         }
-        let (start, end, duration) = period(analysis);
+        let (start, end, duration) = period(analysis, totals.window);
         let whole = Whole { hold: all.hold(), duration };
 
         let (details, nothing) =
@@ -163,7 +163,7 @@ impl Report {
             start: timestamp(start).to_string(),
             end: timestamp(end).to_string(),
             duration_seconds: seconds(duration),
-            proxies: analysis.proxies.iter().filter(|(_, proxy)| proxy.span().is_some()).count(),
+            proxies: analysis.proxies.iter().filter(|(_, proxy)| proxy.has_statements()).count(),
             events: seen.selected_events,
             events_read: seen.events,
             skipped_records: seen.skipped_records(),
@@ -186,23 +186,23 @@ impl Report {
     }
 }
 
-/// The first and last moment covered, and how much time is: logs of several proxies can have
-/// gaps between them.
-fn period(analysis: &Analysis) -> (Micros, Micros, Micros) {
-    let Totals { window, pools, .. } = &analysis.books.totals;
-    let spans = analysis.proxies.iter().enumerate().filter_map(|(index, (_, proxy))| {
-        let (from, to) = proxy.span()?;
-        let own_pools = pools.iter().filter(|pool| pool.proxy == index);
-        let from = own_pools.map(|pool| pool.first_held).fold(from, Micros::min);
-        window.shifted(proxy.skew()).clip(from, to)
+/// The first and last moment of the logs inside `window`, and how much time they cover: a clock
+/// can have been stepped, and logs of several proxies can overlap or have gaps between them.
+pub(super) fn period(analysis: &Analysis, window: Window) -> (Micros, Micros, Micros) {
+    let periods = analysis.proxies.iter().enumerate().flat_map(|(index, (_, proxy))| {
+        let pools = analysis.books.totals.pools.iter().filter(|pool| pool.proxy == index);
+        proxy.periods(pools.map(|pool| pool.first_held).min().unwrap_or(NEVER))
     });
-    let mut spans: Vec<_> = spans.collect();
-    spans.sort_unstable();
-    let start = spans.first().map_or(window.since, |(from, _)| *from);
-    let (mut end, mut duration) = (start, 0);
-    for (from, to) in spans {
-        duration += (to - from.max(end)).max(0);
-        end = end.max(to);
+    let clip = |(from, to, skew)| Some((window.shifted(skew).clip(from, to)?, skew));
+    let mut periods: Vec<_> = periods.filter_map(clip).collect();
+    periods.sort_unstable();
+    let start = periods.first().map_or(window.since, |((from, _), skew)| from - skew);
+    let (mut end, mut covered_to, mut duration) = (start, LONG_AGO, 0);
+    for ((from, to), skew) in periods {
+        if to > covered_to {
+            duration += to - from.max(covered_to);
+            (covered_to, end) = (to, to - skew);
+        }
     }
     (start, end, duration)
 }

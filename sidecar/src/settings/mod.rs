@@ -240,7 +240,9 @@ fn flag(value: &Value) -> Result<bool, String> {
 }
 
 fn number(value: &Value) -> Result<u32, String> {
-    text(value).parse().map_err(|_| format!("expected a whole number, found {value}"))
+    let text = text(value);
+    let whole = text.strip_suffix(".0").unwrap_or(&text);
+    whole.parse().map_err(|_| format!("expected a whole number, found {value}"))
 }
 
 fn hostgroup(row: &Value) -> Result<u32, String> {
@@ -300,7 +302,7 @@ mod tests {
     #[test]
     fn json_values_may_be_text_or_typed() {
         let text = "\u{feff}{\"mysql-query_digests\": false, \"mysql-max_connections\": \"9\",
-            \"mysql-connection_delay_multiplex_ms\": \"300\", \"max_connections\": {\"1\": 6}}";
+            \"mysql-connection_delay_multiplex_ms\": \"300\", \"max_connections\": {\"1\": 6.0}}";
         let settings = Settings::parse(text).unwrap();
         assert!(!settings.query_digests);
         assert_eq!(settings.connection_delay_multiplex, 300 * MILLISECOND);

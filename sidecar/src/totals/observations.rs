@@ -50,7 +50,10 @@ impl Fault {
             Self::StrayTimestamp => {
                 ("stray_timestamp", "Timestamp far from its neighbours, moved to them")
             }
-            Self::Silence => ("silence", "Long silence in a busy log, charged to the open holds"),
+            Self::Silence => (
+                "silence",
+                "Long silence, charged to the open holds, wrongly if it is a clock step",
+            ),
         }
     }
 

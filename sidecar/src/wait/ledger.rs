@@ -11,7 +11,7 @@ use super::{HORIZON, HoldId, Nature, Request};
 use crate::decode::Command;
 use crate::hold::Call;
 use crate::sql::{Access, Effect};
-use crate::time::{MILLISECOND, Micros, NEVER, SECOND};
+use crate::time::{MILLISECOND, Micros, NEVER, SECOND, Window};
 use crate::totals::{Account, GroupId, PoolId, Totals};
 
 /// How far ahead of its match a request is announced. A statement that takes longer is missing
@@ -26,10 +26,11 @@ const MAX_QUEUED: usize = 250_000;
 
 #[derive(Clone, Copy, Debug)]
 enum Entry {
-    /// At the end of the hold's first statement.
+    /// At the end of the hold's first statement. The clock may be stepped before it is charged.
     Open {
         pool: PoolId,
         request: Request,
+        skew: Micros,
     },
     /// At the end of a part of the hold that is all charged to one group.
     Stretch {
@@ -49,6 +50,7 @@ enum Entry {
 
 struct Hold {
     pool: PoolId,
+    window: Window,
     attached: Micros,
     /// Until it is known whose it is.
     request: Option<Request>,
@@ -77,7 +79,7 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub fn open(&mut self, call: &Call) -> HoldId {
+    pub fn open(&mut self, call: &Call, totals: &Totals) -> HoldId {
         let nature = match (call.command, &call.shape.effects[..], call.shape.access) {
             (Command::Prepare, ..) | (_, [Effect::Begin], Access::None) => Nature::Instant,
             (_, _, Access::Read | Access::TablelessRead) if call.shape.pins.is_empty() => {
@@ -91,7 +93,8 @@ impl Ledger {
         self.opened += 1;
         let hold = HoldId(self.opened);
         let request = Request { start: call.start, end: call.end, hold, timing_key, nature };
-        self.to_announce.push(call.end, Entry::Open { pool: call.pool, request });
+        let skew = totals.pools[call.pool.0].skew;
+        self.to_announce.push(call.end, Entry::Open { pool: call.pool, request, skew });
         hold
     }
 
@@ -148,7 +151,7 @@ impl Ledger {
             }
         }
         for entry in entries() {
-            if let Entry::Open { pool, request } = *entry
+            if let Entry::Open { pool, request, .. } = *entry
                 && let Some(&(_, group)) = first_stretches.get(&request.hold)
                 && let Some(usual) = self.timings.get(request).usual()
                 && let Some(handover) = self.pools.get(pool.0)
@@ -163,7 +166,7 @@ impl Ledger {
         self.pools
             .extend(totals.pools[self.pools.len()..].iter().map(|pool| Handover::new(pool.size)));
         match entry {
-            Entry::Open { pool, request } => {
+            Entry::Open { pool, request, .. } => {
                 self.pools[pool.0].announce(request, &mut self.timings)
             }
             Entry::Close { pool, .. } => self.pools[pool.0].size.close(at),
@@ -187,7 +190,9 @@ impl Ledger {
         while let Some((at, entry)) = self.to_match.pop(due(&self.to_match, until)) {
             self.charge_until(at - 1 - SECOND_THOUGHTS, totals);
             match entry {
-                Entry::Open { pool, request } => self.pools[pool.0].open(request, &self.timings),
+                Entry::Open { pool, request, .. } => {
+                    self.pools[pool.0].open(request, &self.timings)
+                }
                 Entry::Close { pool, .. } => self.pools[pool.0].close(at, &self.timings),
                 Entry::Stretch { .. } | Entry::Timeout { .. } => {}
             }
@@ -199,12 +204,17 @@ impl Ledger {
     fn charge_until(&mut self, until: Micros, totals: &mut Totals) {
         while let Some((at, entry)) = self.to_charge.pop(due(&self.to_charge, until)) {
             match entry {
-                Entry::Open { pool, request } => {
+                Entry::Open { pool, request, skew } => {
                     let attached = self.pools[pool.0]
                         .settle(request.hold, &mut self.timings)
                         .unwrap_or(request.start);
-                    let hold =
-                        Hold { pool, attached, request: Some(request), parts: SmallVec::new() };
+                    let hold = Hold {
+                        pool,
+                        window: totals.window.shifted(skew),
+                        attached,
+                        request: Some(request),
+                        parts: SmallVec::new(),
+                    };
                     self.holds.insert(request.hold, hold);
                 }
                 Entry::Stretch { hold, group, from } => {
@@ -229,7 +239,7 @@ fn due(queue: &Queue<Entry>, until: Micros) -> Micros {
 
 impl Hold {
     fn charge(&mut self, group: GroupId, from: Micros, to: Micros, totals: &mut Totals) {
-        let window = totals.window(self.pool);
+        let window = self.window;
         if let Some(request) = self.request.take() {
             let tally = totals.tally(group, self.pool);
             tally.waiting += window.overlap(request.start, self.attached);
@@ -245,7 +255,7 @@ impl Hold {
 
     fn close(self, at: Micros, totals: &mut Totals) {
         if self.parts.iter().any(|(group, _)| *group != GroupId::FILTERED_OUT)
-            && let Some((from, to)) = totals.window(self.pool).clip(self.attached, at)
+            && let Some((from, to)) = self.window.clip(self.attached, at)
         {
             let pool = &mut totals.pools[self.pool.0];
             pool.held.add(from, to);

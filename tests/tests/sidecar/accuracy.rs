@@ -87,8 +87,10 @@ fn a_pools_peak_and_an_unstated_size_match_the_truth() {
         let mut changes: Vec<_> =
             capture.attached().iter().flat_map(|&(from, to)| [(from, 1), (to, -1)]).collect();
         changes.sort_unstable();
-        let levels =
-            changes.iter().scan(0, |level, (_, change)| Some(*level += change).map(|()| *level));
+        let levels = changes.iter().scan(0, |level, (_, change)| {
+            *level += change;
+            Some(*level)
+        });
         assert_eq!(capture.report(&[]).0["pools"][0]["peak_connections"], levels.max().unwrap());
     }
     let pool = &Capture("exhausted").report(&[]).0["pools"][0];

@@ -1,6 +1,7 @@
 //! Timestamps that jump.
 
 use super::*;
+use crate::time::Moment;
 
 /// Ten seconds of transactions that overlap, 400 statements a second.
 fn busy() -> Log {
@@ -40,6 +41,27 @@ fn a_step_of_the_clock_is_charged_to_no_one() {
         );
         assert!((report.duration_seconds - clean.duration_seconds).abs() < 0.01);
         assert_eq!(report.tags[0].commits, 2000);
+    }
+}
+
+#[test]
+fn a_window_is_in_the_logs_own_time_on_either_side_of_a_step() {
+    let mut log = busy();
+    shift(&mut log.records[2000..], -3600 * SECOND);
+    for since in [T0 + SECOND, T0 - 3592 * SECOND] {
+        let (since, until) = (Some(Moment::At(since)), Some(Moment::At(since + SECOND)));
+        let report = log.report_with(Options { since, until, ..Options::default() });
+        assert_eq!((report.duration_seconds, report.events, report.hold_seconds), (1.0, 400, 20.6));
+    }
+}
+
+#[test]
+fn a_long_silence_in_a_quiet_log_is_pointed_out_if_it_is_charged() {
+    for (text, expected) in [("BEGIN", &[("silence", 1)][..]), ("SELECT 1", &[])] {
+        let mut log = Log::default();
+        log.run(0, 1, text);
+        log.run(3_600_000, 1, "COMMIT");
+        assert_eq!(faults(&log.report()), expected);
     }
 }
 

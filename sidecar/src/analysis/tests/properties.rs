@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::analysis::{Filters, GroupBy};
 use crate::decode::Command;
-use crate::time::Moment;
+use crate::time::{LATEST_TIMESTAMP, Moment};
 
 const TEXTS: [&str; 20] = [
     "BEGIN",
@@ -136,6 +136,31 @@ let analysis = log.analyse(options, |_, _| {});
         prop_assert_eq!((hostgroups[0] + hostgroups[1], users[0] + users[1]), (whole, whole));
         for by in [GroupBy::User, GroupBy::Digest] {
             prop_assert_eq!(hold(&log, Options { by, ..options.clone() }), whole);
+        }
+    }
+
+    #[test]
+fn no_timestamp_makes_time_negative_or_loses_a_record(
+        mut log in logs(),
+        options in options(),
+        edits in prop::collection::vec((any::<prop::sample::Index>(), 0..LATEST_TIMESTAMP, 0..40u32, 0..3u8), 1..12),
+    ) {
+        for (index, time, nearness, field) in edits {
+            let time = T0 + ((time - T0) >> nearness);
+            match (index.get_mut(&mut log.records), field) {
+                (Record::Audit(audit), _) => audit.at = time,
+                (Record::Statement(statement), 0) => statement.start = time,
+                (Record::Statement(statement), 1) => statement.end = time,
+                (Record::Statement(statement), _) => (statement.start, statement.end) = (time, time),
+                (Record::Metadata, _) => {}
+            }
+        }
+        let report = log.report_with(options);
+        let statements = log.records.iter().filter(|record| matches!(record, Record::Statement(_)));
+        prop_assert_eq!(report.events, statements.count() as u64);
+        for row in &report.tags {
+            let times = [row.executing_seconds, row.idle_in_transaction_seconds, row.pinned_seconds, row.waiting_seconds];
+            prop_assert!(times.iter().all(|&seconds| seconds >= 0.0), "{row:?}");
         }
     }
 
