@@ -9,11 +9,13 @@ use super::choice::{Choice, Match, choose};
 use super::size::Size;
 use super::timings::Timings;
 use super::{HoldId, Nature, Request};
-use crate::time::{LONG_AGO, Micros, SECOND};
+use crate::time::{LONG_AGO, MILLISECOND, Micros, SECOND};
 
 /// Reads tell of a full pool only while there has been no BEGIN for this long: they also turn slow
 /// when the database does.
 const BETTER_WITNESS: Micros = SECOND;
+/// For a statement that is usually answered at once, this is long.
+const OVERTAKEN: Micros = 10 * MILLISECOND;
 
 /// How a request found the pool.
 #[derive(Clone, Copy, Debug)]
@@ -160,7 +162,13 @@ impl Handover {
             self.size.witness(demand, request);
         }
 
-        let unknown = before_log || (late && self.was_short_since(request.start));
+        // A BEGIN that took long may have lost a free connection to a later request. So may a
+        // quick read, to a hold from before the log; later on, it may just have become slow.
+        let is_early = self.known_since.is_some_and(|since| request.start - since < SECOND);
+        let is_quick = request.nature == Nature::Instant
+            || (is_early && timings.get(request).is_often_prompt());
+        let overtaken = is_quick && request.duration() >= OVERTAKEN;
+        let unknown = overtaken || before_log || (late && self.was_short_since(request.start));
         let ahead = if unknown { u32::MAX } else { self.demand() };
         let served =
             if ahead < self.size.at_least() { self.take_free(request.start) } else { None };

@@ -248,7 +248,7 @@ fn logging_turned_on_in_mid_incident_names_the_holder() {
                 );
                 assert_eq!(report.top(), "checkout_completion");
                 assert!(held <= 6.0 * 6.0, "{held}");
-                assert_near(held, truth, 0.05 * truth);
+                assert_near(held, truth, 0.02 * truth);
                 report.assert_warns("Earlier holds are invisible");
             }
         }
