@@ -8,7 +8,7 @@ use crate::capture::{AUDIT, Capture, EVENTS, Scratch, lines, written_at};
 use crate::command::assert_near;
 
 /// The most misattributed time allowed, in percent: with the proxy's settings, and without.
-const LIMITS: [(&str, f64, f64); 18] = [
+const LIMITS: [(&str, f64, f64); 19] = [
     ("flash-sale", 1.0, 1.0),
     ("flash-sale-binary", 1.0, 1.0),
     ("flash-sale-fixed", 1.5, 1.5),
@@ -28,6 +28,7 @@ const LIMITS: [(&str, f64, f64); 18] = [
     ("exhausted-autocommit-only", 5.0, 8.0),
     ("exhausted-slow-selects", 5.0, 8.0),
     ("exhausted-slowdown", 8.0, 8.0),
+    ("exhausted-search-heavy", 2.0, 10.0),
 ];
 
 #[test]

@@ -13,7 +13,9 @@ use self::witnesses::{Verdict, Witnesses};
 use super::Request;
 use crate::time::{LONG_AGO, MILLISECOND, Micros};
 
-/// A quick statement that took this long has been held up.
+/// A quick statement that took this long has probably been held up.
+const DELAYED: Micros = 3 * MILLISECOND;
+/// This long, and it surely has.
 const SLOW: Micros = 10 * MILLISECOND;
 /// This long, and not even by opening a new connection.
 const VERY_SLOW: Micros = 100 * MILLISECOND;
@@ -42,21 +44,24 @@ impl Size {
     pub fn get(&self) -> Option<u32> {
         let ceiling = self.peak.ceiling();
         let (peak, is_ceiling) = (ceiling.unwrap_or(self.peak.value).max(1), ceiling.is_some());
-        let inferred = match self.verdict.first_full_level {
-            // Waits at the very first full level are short, so witnesses tend to say one more.
-            Some(level)
-                if !is_ceiling && (clearly_more(level, peak) || !self.peak.is_often_reached()) =>
-            {
-                level.max(peak)
-            }
-            _ => peak,
-        };
+        // Waits at the very first full level are short, so witnesses tend to say one more.
+        let prefer_peak =
+            |level| is_ceiling || (self.peak.is_often_reached() && !clearly_more(level, peak));
+        let inferred = self
+            .verdict
+            .first_full_level
+            .filter(|&level| !prefer_peak(level))
+            .unwrap_or(0)
+            .max(peak);
         match self.given {
-            None => (is_ceiling || self.proven_full || self.verdict.ran_full).then_some(inferred),
+            None => (self.peak.ran_full() || self.proven_full || self.verdict.ran_full)
+                .then_some(inferred),
             // More holds overlap than it should have: it was resized, or the size is wrong.
             Some(given) if clearly_more(peak, given) => Some(inferred),
             // It runs out sooner than it should: something that the log does not show has the rest.
-            Some(given) if self.verdict.ran_full && is_ceiling && clearly_more(given, peak) => {
+            Some(given)
+                if self.verdict.ran_full && self.peak.ran_full() && clearly_more(given, peak) =>
+            {
                 Some(peak)
             }
             given => given,

@@ -1,6 +1,6 @@
 //! Counts the holds that certainly have a connection.
 
-use super::{SEVERAL, SLOW, VERY_SLOW};
+use super::{DELAYED, SEVERAL, SLOW, VERY_SLOW};
 use crate::time::{LONG_AGO, MILLISECOND, Micros, SECOND};
 use crate::wait::{Nature, Request};
 
@@ -16,9 +16,12 @@ pub(super) struct Peak {
     /// The latest release, and whether the count was at its peak then.
     last_release: (Micros, bool),
     releases_at_peak: u32,
-    /// Very slow BEGINs that ended just after a release: all, those after one at the peak, and
+
+    /// Delayed BEGINs that ended just after a release: all, those after one at the peak, and
     /// when the last did.
     handovers: (u32, u32, Micros),
+    /// Those after one at the peak that were very slow.
+    long_waits: u32,
     /// A lower peak that was a ceiling, and until when it still counts as one.
     former_ceiling: Option<(u32, Micros)>,
 }
@@ -42,14 +45,21 @@ impl Peak {
             last_change: LONG_AGO,
             last_open: LONG_AGO,
             last_release: (LONG_AGO, false),
-            releases_at_peak: 0,
+
             handovers: (0, 0, LONG_AGO),
+            releases_at_peak: 0,
+            long_waits: 0,
             former_ceiling: None,
         }
     }
 
     pub fn is_often_reached(&self) -> bool {
         self.releases_at_peak >= 10
+    }
+
+    /// Whether several of the waiters that were served from the ceiling had waited very long.
+    pub fn ran_full(&self) -> bool {
+        self.ceiling().is_some() && self.long_waits >= SEVERAL
     }
 
     /// The count from which waiters are being served, if there is one.
@@ -64,24 +74,25 @@ impl Peak {
         at_peak >= SEVERAL && at_peak >= all / 8
     }
 
-    fn is_handover(&self, request: Request) -> bool {
+    /// How long the request waited, if it was for the latest release.
+    fn waited(&self, request: Request) -> Micros {
         let (release, _) = self.last_release;
-        release - request.start >= VERY_SLOW && request.end - release <= Self::HANDOVER
+        if request.end - release <= Self::HANDOVER { release - request.start } else { 0 }
     }
 
     /// Whether the pool stood at its peak and served no one, until a release let this request run.
     pub fn stood_still_for(&self, request: Request) -> bool {
-        self.is_handover(request) && self.last_release.1 && self.last_open <= request.start
+        self.waited(request) >= VERY_SLOW && self.last_release.1 && self.last_open <= request.start
     }
 
     pub fn open(&mut self, request: Request) {
         let (all, at_peak, last) = self.handovers;
         // Those that end together count once: that is the end of a stall.
-        if request.nature == Nature::Instant
-            && self.is_handover(request)
-            && request.end - last >= SLOW
-        {
-            self.handovers = (all + 1, at_peak + u32::from(self.last_release.1), request.end);
+        let (waited, from_peak) = (self.waited(request), self.last_release.1);
+        if request.nature == Nature::Instant && waited >= DELAYED && request.end - last >= SLOW {
+            self.long_waits =
+                self.long_waits.saturating_add((from_peak && waited >= VERY_SLOW).into());
+            self.handovers = (all + 1, at_peak + u32::from(from_peak), request.end);
         }
         self.last_open = request.end;
         self.count(request.end, self.certain + 1);

@@ -1,11 +1,8 @@
 //! How statements that are quick by nature fared at each level of demand.
 
-use super::{SEVERAL, SLOW, VERY_SLOW};
-use crate::time::{MILLISECOND, Micros};
-use crate::wait::{Nature, Request};
+use super::{DELAYED, SEVERAL, SLOW, VERY_SLOW};
 
-/// A quick statement that took this long has probably been held up.
-const DELAYED: Micros = 3 * MILLISECOND;
+use crate::wait::{Nature, Request};
 
 #[derive(Debug, Default)]
 pub(super) struct Witnesses {
