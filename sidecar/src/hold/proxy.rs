@@ -30,12 +30,12 @@ pub(crate) struct Proxy {
     /// In the audit log's order, each with the number of backward steps before it.
     notices: VecDeque<(Notice, u32)>,
     last_notice: Option<(Micros, u32)>,
+    /// From its first record to its last, on the steady clock.
     span: Option<(Micros, Micros)>,
     /// When the clock was stepped, and the skew until then.
     steps: Vec<(Micros, Micros)>,
     /// The latest start of a statement, and how many older ones have ended since.
     latest_start: (Micros, u32),
-
     /// The time that it was last advanced to.
     now: Micros,
 }
@@ -51,7 +51,6 @@ impl Proxy {
             span: None,
             steps: Vec::new(),
             latest_start: (LONG_AGO, 0),
-
             now: LONG_AGO,
         }
     }

@@ -145,13 +145,10 @@ fn reservation_rows(block: &Reservations) -> Vec<Vec<String>> {
     let of_pool = |size| {
         format!(", {} of a pool of {size}", percent(block.mean_connections / f64::from(size)))
     };
-    let held = format!(
-        "{}, {} of all hold time, {} connections on average{}",
-        duration(block.hold_seconds),
-        percent(block.share),
-        decimal(block.mean_connections),
-        block.pool_size.map(of_pool).unwrap_or_default(),
-    );
+    let held =
+        format!("{}, {} of all hold time", duration(block.hold_seconds), percent(block.share));
+    let of_pool_size = block.pool_size.map(of_pool).unwrap_or_default();
+    let connections = format!("{} on average{of_pool_size}", decimal(block.mean_connections));
     let transactions = format!(
         "{}, with {} and {}",
         count(block.transactions),
@@ -171,6 +168,7 @@ fn reservation_rows(block: &Reservations) -> Vec<Vec<String>> {
     );
     let rows = [
         ("held", held),
+        ("connections", connections),
         ("transactions", transactions),
         ("nested in others", nested),
         ("waiting~ behind others", waiting),
