@@ -95,7 +95,9 @@ enum Unframed {
     Unusable(DamageKind),
 }
 
-pub(super) fn parse(bytes: &[u8], ended: bool) -> Attempt<'_> {
+/// `paused` says that the writer has nothing more for now, so a whole record must not be kept
+/// waiting for the bytes after it.
+pub(super) fn parse(bytes: &[u8], ended: bool, paused: bool) -> Attempt<'_> {
     let (head, tail) = match frame(bytes, ended) {
         Ok(parts) => parts,
         Err(Unframed::Incomplete) => return Attempt::Incomplete,
@@ -106,7 +108,7 @@ pub(super) fn parse(bytes: &[u8], ended: bool) -> Attempt<'_> {
     let Some(body) = bytes.get(LENGTH_BYTES..length) else {
         return Attempt::Incomplete;
     };
-    match swallows_record(bytes, LENGTH_BYTES + tail.text.start, length, ended) {
+    match swallows_record(bytes, LENGTH_BYTES + tail.text.start, length, ended || paused) {
         None => return Attempt::Incomplete,
         Some(true) => return Attempt::Unusable(DamageKind::Torn, 1),
         Some(false) => {}
@@ -203,7 +205,7 @@ fn frame(bytes: &[u8], ended: bool) -> Result<(Head<'_>, Tail), Unframed> {
     match fitting {
         Some(_) if declared > MAX_RECORD_BYTES => Err(Unframed::Unusable(DamageKind::TooLong)),
         Some(tail) => Ok((head, tail)),
-        None if short && !ended => Err(Unframed::Incomplete),
+        None if body.len() + 1 == declared && !ended => Err(Unframed::Incomplete),
         None => Err(Unframed::Mismatch),
     }
 }

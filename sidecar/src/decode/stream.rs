@@ -51,6 +51,8 @@ pub(crate) struct Decoder {
     buffer: Vec<u8>,
     filled: usize,
     ended: bool,
+    /// The last fill brought nothing.
+    paused: bool,
     cursor: Cursor,
 }
 
@@ -108,6 +110,7 @@ impl Decoder {
                 break;
             }
         }
+        self.paused = self.filled == before;
         Ok(self.filled - before)
     }
 
@@ -131,7 +134,7 @@ impl Decoder {
                 cursor.at += 1;
                 continue;
             }
-            let (attempt, is_binary) = match binary::parse(rest, ended) {
+            let (attempt, is_binary) = match binary::parse(rest, ended, self.paused) {
                 Attempt::Mismatch => (cursor.text(rest, ended), false),
                 // The end of the last line, and not the first byte of a length.
                 Attempt::Incomplete
@@ -238,7 +241,7 @@ impl Cursor {
 /// Where the record at `at` truly begins. `None` until enough bytes have come to tell.
 fn stolen_start(bytes: &[u8], at: usize, ended: bool) -> Option<usize> {
     for start in at - STOLEN_BYTES..at {
-        match binary::parse(&bytes[start..], ended) {
+        match binary::parse(&bytes[start..], ended, false) {
             Attempt::Record(..) => return Some(start),
             Attempt::Incomplete if !ended => return None,
             _ => {}

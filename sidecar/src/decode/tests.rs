@@ -275,6 +275,21 @@ fn a_record_inside_a_blob_is_not_read_as_one() {
 }
 
 #[test]
+fn a_whole_record_is_read_without_waiting_for_the_next() {
+    for tail in [
+        &[0u8; 9][..],
+        &200u64.to_le_bytes(),
+        &[0xFF, 0xFF, 0xFF, 0x7F, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0],
+    ] {
+        let sample = sample(Format::V3_0_1, 1, &[b"INSERT ", tail].concat());
+        let (bytes, mut decoder) = (sample.bytes(), Decoder::default());
+        let mut reader = &bytes[..];
+        while decoder.fill(&mut reader).unwrap() > 0 {}
+        assert_eq!(decoder.next(), Decoded::Record { offset: 0, record: sample.expected() });
+    }
+}
+
+#[test]
 fn what_log_shippers_do_changes_nothing() {
     let sample = sample(Format::Json, 5, b"SELECT '{\"a\": 1}'\n");
     let record = sample.json();
