@@ -91,6 +91,7 @@ impl Interpreter {
                 session: session_key(audit.thread_id, &audit.client),
                 event: audit.event,
                 at: audit.at,
+                location: origin.location,
                 first_in_file: origin.first_in_file,
             })),
             Record::Metadata => None,
@@ -185,6 +186,7 @@ fn observe(
     seen.events += 1;
     seen.without_errno += u64::from(statement.errno.is_none());
     seen.without_insert_id += u64::from(statement.insert_id.is_none());
+    seen.with_insert_id += u64::from(statement.insert_id == Some(true));
     seen.without_digest += u64::from(statement.undigested);
     if statement.repaired {
         seen.fault(Fault::InvalidUtf8, location);

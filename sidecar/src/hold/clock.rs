@@ -8,7 +8,7 @@ use crate::time::{MILLISECOND, Micros, SECOND};
 use crate::totals::{Fault, Observations};
 
 /// Workers flush their buffers out of order, but never by this much.
-const JUMP: Micros = 5 * SECOND;
+pub(super) const JUMP: Micros = 5 * SECOND;
 /// Within one session the order is exact, but for the cached clock.
 const SESSION_JUMP: Micros = 100 * MILLISECOND;
 /// A log with this many statements in a second does not simply fall silent.
@@ -21,12 +21,21 @@ const IMPOSSIBLE_SILENCE: Micros = 300 * SECOND;
 /// No log at all is silent for this long.
 const ABSURD_SILENCE: Micros = 365 * 24 * 3600 * SECOND;
 
+/// What was held when the log fell silent.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Held {
+    Nothing,
+    Something,
+    /// Several transactions that had only just spoken. They do not all stop at once.
+    TransactionsInFlow,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Clock {
     pub skew: Micros,
     /// On the steady clock.
     pub latest: Option<Micros>,
-    pub backward_steps: u32,
+
     /// A call after a jump. The next one tells whether the clock moved, or only this record.
     doubted: Option<Call>,
     /// The current second of the log, the statements in it, and those in the one before.
@@ -38,19 +47,26 @@ impl Clock {
         self.rate.1.max(self.rate.2) >= BUSY
     }
 
-    /// Decides about the doubted call, if there is one, given the next call's time in the log.
+    /// Decides about the doubted call, if there is one, given the next one as it was logged.
     pub fn resolve(
         &mut self,
-        next_end: Option<Micros>,
-        anything_held: impl FnOnce() -> bool,
+        next: Option<&Call>,
+        held: impl FnOnce(Micros) -> Held,
         seen: &mut Observations,
     ) -> Option<Call> {
         let mut call = self.doubted.take()?;
-        let latest = self.latest?;
+        let Some(latest) = self.latest else {
+            // The first record has only one neighbour, and may well be long before it.
+            if let Some(next) = next.filter(|next| next.end < call.end - JUMP) {
+                seen.fault(Fault::StrayTimestamp, &call.location);
+                call.shift(next.start - call.end);
+            }
+            return Some(self.pass(call));
+        };
         let jump = call.end + self.skew - latest;
         let stays = |next: Micros| (next + self.skew - latest).abs() < (next - call.end).abs();
         let silence = call.start + self.skew - latest;
-        if next_end.is_some_and(stays) {
+        if next.is_some_and(|next| stays(next.end)) {
             seen.fault(Fault::StrayTimestamp, &call.location);
             call.shift(latest - call.end);
             return Some(call);
@@ -62,9 +78,15 @@ impl Clock {
         if jump < 0 || silence >= impossible {
             seen.fault(Fault::ClockStep, &call.location);
             self.skew -= jump;
-            self.backward_steps += u32::from(jump < -JUMP);
-        } else if silence >= suspect && anything_held() {
-            seen.fault(Fault::Silence, &call.location);
+        } else if silence >= JUMP {
+            let is_odd = match held(latest) {
+                Held::Nothing => false,
+                Held::Something => silence >= suspect,
+                Held::TransactionsInFlow => self.is_busy() || silence >= suspect,
+            };
+            if is_odd {
+                seen.fault(Fault::Silence, &call.location);
+            }
         }
         Some(self.pass(call))
     }
@@ -79,7 +101,8 @@ impl Clock {
         let end = call.end + self.skew;
         let jump = self.latest.map_or(0, |latest| end - latest);
         let back_in_session = || session_end().is_some_and(|last| end < last - SESSION_JUMP);
-        if jump.abs() > JUMP || (jump < -SESSION_JUMP && back_in_session()) {
+        if self.latest.is_none() || jump.abs() > JUMP || (jump < -SESSION_JUMP && back_in_session())
+        {
             self.doubted = Some(call);
             return None;
         }

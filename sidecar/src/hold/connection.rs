@@ -31,6 +31,7 @@ pub(super) struct Connection {
 struct Transaction {
     /// The first tag in it.
     owner: Option<GroupId>,
+    opener: Option<GroupId>,
     began: Micros,
     /// Not yet charged, for want of an owner.
     work: Work,
@@ -92,7 +93,7 @@ impl Connection {
     /// Who is charged while it sits idle.
     pub fn holder(&self) -> GroupId {
         let group = match &self.transaction {
-            Some(transaction) => transaction.owner,
+            Some(transaction) => transaction.owner.or(transaction.opener),
             None => self.pins.blamed().map(|(_, group)| group),
         };
         group.unwrap_or(GroupId::UNTAGGED)
@@ -169,8 +170,16 @@ impl Connection {
         }
     }
 
-    pub fn begin(&mut self, at: Micros, owner: Option<GroupId>) {
-        self.transaction.get_or_insert(Transaction { owner, began: at, work: Work::default() });
+    /// Opens a transaction, unless one is open. If the call has ended another, its tag may be
+    /// that one's, and counts here only for want of a later one.
+    pub fn begin(&mut self, call: &Call, after_end: bool) {
+        let (owner, began) = if after_end { (None, call.end) } else { (call.group, call.start) };
+        self.transaction.get_or_insert(Transaction {
+            owner,
+            opener: call.group,
+            began,
+            work: Work::default(),
+        });
     }
 
     /// Ends the transaction, if one is open.

@@ -10,6 +10,7 @@
 
 mod clock;
 mod connection;
+mod notices;
 mod pins;
 mod proxy;
 mod restart;

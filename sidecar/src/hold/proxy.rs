@@ -1,23 +1,21 @@
 //! One ProxySQL: brings its two logs into step.
 
-use std::collections::VecDeque;
-
-use super::clock::Clock;
+use super::clock::{Clock, Held, JUMP};
 use super::connection::OpenHold;
+use super::notices::Notices;
 use super::sessions::Sessions;
 use super::{Books, Call, Notice, Step};
+
 use crate::settings::Settings;
-use crate::time::{LONG_AGO, Micros, SECOND};
+use crate::time::{LONG_AGO, Micros, NEVER, SECOND};
 use crate::totals::GroupId;
 use crate::wait::HORIZON;
 
-/// So many audit records wait for the events log to reach their time.
-const MAX_NOTICES: usize = 500_000;
 /// So many statements do not end without any client sending another, unless the log was cut by
 /// start time.
 const STRAGGLERS: u32 = 16;
-/// An audit log that goes back further than this has seen the clock stepped.
-const AUDIT_STEP: Micros = 5 * SECOND;
+/// An audit log that begins this long after the events log ends is of some other time.
+const UNRELATED: Micros = 300 * SECOND;
 /// So many steps of the clock are remembered, to give a report's period in the log's own time.
 const MAX_STEPS: usize = 1000;
 /// A session that connected at most this long before the first logged statement has sent none.
@@ -27,9 +25,9 @@ pub(crate) struct Proxy {
     index: usize,
     clock: Clock,
     sessions: Sessions,
-    /// In the audit log's order, each with the number of backward steps before it.
-    notices: VecDeque<(Notice, u32)>,
-    last_notice: Option<(Micros, u32)>,
+    notices: Notices,
+    /// Whether any notice has been due.
+    has_noticed: bool,
     /// From its first record to its last, on the steady clock.
     span: Option<(Micros, Micros)>,
     /// When the clock was stepped, and the skew until then.
@@ -46,8 +44,8 @@ impl Proxy {
             index,
             clock: Clock::default(),
             sessions: Sessions::default(),
-            notices: VecDeque::new(),
-            last_notice: None,
+            notices: Notices::default(),
+            has_noticed: false,
             span: None,
             steps: Vec::new(),
             latest_start: (LONG_AGO, 0),
@@ -105,20 +103,17 @@ impl Proxy {
     pub fn step(&mut self, step: Step, books: &mut Books) {
         match step {
             Step::Call(call) => {
-                self.resolve_doubt(Some(call.end), books);
+                self.resolve_doubt(Some(&call), books);
                 let (key, sessions) = (call.session, &self.sessions);
                 if let Some(call) = self.clock.admit(call, || sessions.last_seen(key)) {
                     self.call(call, books);
                 }
             }
             Step::Notice(notice) => {
-                self.expect_audit();
-                let (last, steps) = self.last_notice.unwrap_or((LONG_AGO, 0));
-                let steps = steps + u32::from(notice.at < last - AUDIT_STEP);
-                self.last_notice = Some((notice.at, steps));
-                self.notices.push_back((notice, steps));
-                if self.notices.len() > MAX_NOTICES {
-                    let at = self.take_notice(books);
+                self.notices.push(notice, &mut books.totals.observations);
+                // Only an overfull queue gives one up here.
+                if let Some(notice) = self.notices.pop(LONG_AGO) {
+                    let at = self.notice(notice, books);
                     self.sessions.advance(at - HORIZON, books);
                 }
             }
@@ -127,50 +122,62 @@ impl Proxy {
 
     /// Lets time pass until `now`, on the steady clock, with no statement logged before it.
     pub fn advance(&mut self, now: Micros, books: &mut Books) {
-        self.now = now;
-        while self.notices.front().is_some_and(|(notice, steps)| {
-            *steps <= self.clock.backward_steps && notice.at + self.clock.skew <= now
-        }) {
-            self.take_notice(books);
+        while let Some(notice) = self.notices.pop(now - self.clock.skew) {
+            self.notice(notice, books);
         }
+        self.now = now;
         self.sessions.advance(now - HORIZON, books);
     }
 
     /// Takes in the call that was held back after a jump in time, if there is one.
-    pub fn resolve_doubt(&mut self, next_end: Option<Micros>, books: &mut Books) {
-        let (skew, anything_held) = (self.clock.skew, || !self.sessions.holding().is_empty());
-        let Some(call) =
-            self.clock.resolve(next_end, anything_held, &mut books.totals.observations)
-        else {
+    pub fn resolve_doubt(&mut self, next: Option<&Call>, books: &mut Books) {
+        let (skew, held) = (self.clock.skew, |at| self.sessions.held(at));
+        let Some(call) = self.clock.resolve(next, held, &mut books.totals.observations) else {
             return;
         };
-        if self.clock.skew != skew && self.steps.len() < MAX_STEPS {
-            self.steps.push((call.end, skew));
-        }
-        for pool in books.totals.pools.iter_mut().filter(|pool| pool.proxy == self.index) {
-            pool.skew = self.clock.skew;
+        if self.clock.skew != skew {
+            self.clock_stepped(call.end, skew, books);
         }
         self.call(call, books);
+    }
+
+    fn clock_stepped(&mut self, at: Micros, skew_before: Micros, books: &mut Books) {
+        let skew = self.clock.skew;
+        if self.steps.len() < MAX_STEPS {
+            self.steps.push((at, skew_before));
+        }
+        for pool in books.totals.pools.iter_mut().filter(|pool| pool.proxy == self.index) {
+            pool.skew = skew;
+        }
+        if skew > skew_before {
+            return self.notices.unpark(at - skew);
+        }
+        // If logging was off meanwhile, the audit log has records of the time that is left out.
+        while let Some(notice) = self.notices.pop(at - skew) {
+            self.notice(Notice { at: at - skew, ..notice }, books);
+        }
     }
 
     /// Its logs have ended. Whatever is still open is charged up to their last record.
     pub fn finish(&mut self, books: &mut Books) {
         self.resolve_doubt(None, books);
         let Some((start, last_statement)) = self.span else { return };
-        let cut = self.cut(last_statement);
-        let skew = self.clock.skew;
-        let audit_goes_on =
-            self.notices.iter().any(|(notice, _)| notice.at + skew > last_statement + HORIZON);
+        let (cut, last_logged) = (self.cut(last_statement), last_statement - self.clock.skew);
         let mut end = cut.unwrap_or(last_statement);
-        if cut.is_some() && audit_goes_on {
-            books.totals.observations.events_stop_early = true;
-            self.notices.retain(|(notice, _)| notice.at + skew <= last_statement);
+        let mut audit_until = NEVER;
+        if let Some((first, last)) = self.notices.remaining() {
+            let is_ours = |notice: &Notice| self.sessions.last_seen(notice.session).is_some();
+            if !self.has_noticed && first > last_logged + UNRELATED && !self.notices.any(is_ours) {
+                (self.sessions.audited, audit_until) = (false, last_logged);
+            } else if cut.is_some() && last > last_logged + HORIZON {
+                (books.totals.observations.events_stop_early, audit_until) = (true, last_logged);
+            }
         }
         // The span goes on while something is held, and not for every later login.
         let mut holders = self.sessions.holding();
-        while !self.notices.is_empty() {
+        while let Some(notice) = self.notices.pop(audit_until) {
             while holders.pop_if(|key| !self.sessions.holds_anything(*key)).is_some() {}
-            let at = self.take_notice(books);
+            let at = self.notice(notice, books);
             end = if holders.is_empty() { end } else { end.max(at) };
             self.sessions.advance(at.max(last_statement), books);
         }
@@ -178,13 +185,12 @@ impl Proxy {
         self.sessions.finish(end, books);
     }
 
-    /// Where the logging stopped, if it stopped while the traffic went on: transactions in full
-    /// flow do not all end at once.
+    /// Where the logging stopped, if it stopped while the traffic went on.
     fn cut(&self, last_statement: Micros) -> Option<Micros> {
         let (latest_start, stragglers) = self.latest_start;
         let by_start = stragglers >= STRAGGLERS;
         let at = if by_start { latest_start } else { last_statement };
-        let in_flow = self.sessions.transactions_active_since(at - SECOND / 4) >= 2;
+        let in_flow = self.sessions.held(at) == Held::TransactionsInFlow;
         (in_flow && (by_start || self.clock.is_busy())).then_some(at)
     }
 
@@ -201,12 +207,16 @@ impl Proxy {
         self.sessions.call(call, books);
     }
 
-    /// Hands the oldest notice to the sessions, and gives its time on the steady clock.
-    fn take_notice(&mut self, books: &mut Books) -> Micros {
-        let Some((mut notice, _)) = self.notices.pop_front() else { return LONG_AGO };
-        notice.at += self.clock.skew;
-        let logged = self.span.is_some_and(|(first, _)| notice.at >= first - LOGIN_TO_STATEMENT);
-        self.sessions.notice(notice, logged, books);
+    /// Hands a notice to the sessions, and gives its time on the steady clock.
+    fn notice(&mut self, logged: Notice, books: &mut Books) -> Micros {
+        let notice = Notice { at: logged.at + self.clock.skew, ..logged.clone() };
+        let has_events =
+            self.span.is_some_and(|(first, _)| notice.at >= first - LOGIN_TO_STATEMENT);
+        self.has_noticed = true;
+        let is_late = notice.at < self.now - JUMP;
+        if !self.sessions.notice(&notice, has_events, is_late, books) {
+            self.notices.park(logged);
+        }
         notice.at
     }
 }

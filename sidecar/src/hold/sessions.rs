@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
+use super::clock::Held;
 use super::connection::OpenHold;
 use super::restart::Pauses;
 use super::session::{Ending, Session};
@@ -14,8 +15,13 @@ use crate::time::{LONG_AGO, MILLISECOND, Micros, NEVER, SECOND};
 
 /// Beyond this many, those that have been silent for longest are forgotten.
 const MAX_SESSIONS: usize = 200_000;
-/// The proxy enforces its limits on a session up to this late. The audit log then has the close.
-const LIMIT_LATENESS: Micros = 2 * SECOND;
+/// A session past the proxy's limits is kept this much longer, and charged only if it speaks again:
+/// it may be running a statement, which is logged when it ends.
+const LIMIT_LATENESS: Micros = 600 * SECOND;
+/// A transaction that has spoken within this is in flow.
+const IN_FLOW: Micros = 250 * MILLISECOND;
+/// An audit log that has been silent this long, and misses a login, has stopped.
+const AUDIT_SILENCE: Micros = 60 * SECOND;
 /// A close has only milliseconds, so it can seem a little earlier than the last statement.
 const CLOSE_PRECISION: Micros = 100 * MILLISECOND;
 
@@ -29,6 +35,8 @@ struct Entry {
 pub(super) struct Sessions {
     /// Whether disconnects are logged.
     pub audited: bool,
+    /// The time of the latest notice, and the highest id in any.
+    audit_reach: (Micros, u64),
     entries: HashMap<SessionKey, Entry>,
     latest_by_id: HashMap<u64, SessionKey>,
     timers: BTreeSet<(Micros, SessionKey)>,
@@ -57,10 +65,16 @@ impl Sessions {
         self.entries.get(&key).is_some_and(|entry| !entry.session.holds_nothing())
     }
 
-    /// How many are in a transaction and have spoken since `since`.
-    pub fn transactions_active_since(&self, since: Micros) -> usize {
-        let sessions = self.entries.values().map(|entry| &entry.session);
-        sessions.filter(|session| session.in_transaction() && session.last_seen >= since).count()
+    /// What is held, for a log that falls silent at `at`.
+    pub fn held(&self, at: Micros) -> Held {
+        let sessions = || self.entries.values().map(|entry| &entry.session);
+        let in_flow =
+            |session: &&Session| session.in_transaction() && session.last_seen >= at - IN_FLOW;
+        match sessions().filter(in_flow).count() {
+            2.. => Held::TransactionsInFlow,
+            _ if sessions().all(Session::holds_nothing) => Held::Nothing,
+            _ => Held::Something,
+        }
     }
 
     pub fn open_holds<'a>(
@@ -81,6 +95,10 @@ impl Sessions {
         let closed_at = self.entries.get(&key).map(|entry| entry.session.closed_at);
         match closed_at {
             None => {
+                let (last_notice, highest_id) = self.audit_reach;
+                self.audited &= highest_id == 0
+                    || key.thread_id <= highest_id
+                    || call.start - last_notice < AUDIT_SILENCE;
                 if self.lost_in_restart.contains(&key) {
                     // It lives, so the id that seemed to come round again was another proxy's.
                     self.lost_in_restart.clear();
@@ -107,37 +125,63 @@ impl Sessions {
         self.arm(key, &books.settings);
     }
 
-    /// `events_logged` says whether the events log had begun by then.
-    pub fn notice(&mut self, notice: Notice, events_logged: bool, books: &mut Books) {
-        let Notice { session: key, at, .. } = notice;
-        self.pauses.record(at, notice.first_in_file);
-        match notice.event {
-            AuditEvent::Connect => {
-                // The line can come after the session's first statements, but not from later on.
-                if self.entries.get(&key).is_some_and(|entry| entry.session.last_seen >= at) {
-                    return;
-                }
-                if !self.mixed
-                    && let Some(before) = self.pauses.restart_before_login(key.thread_id, at)
-                {
-                    self.restart(before, books);
-                }
-                self.admit(key, at, events_logged, books);
-            }
-            AuditEvent::Close => {
-                let by_id = self.latest_by_id.get(&key.thread_id).filter(|_| !self.mixed);
-                let key =
-                    by_id.filter(|_| !self.entries.contains_key(&key)).map_or(key, |key| *key);
-                if let Some(Entry { session, .. }) = self.entries.get_mut(&key)
-                    && at >= session.last_seen - CLOSE_PRECISION
-                {
-                    self.pauses.span(session.last_seen);
-                    session.closed_at.get_or_insert(at);
-                    self.arm(key, &books.settings);
-                }
-            }
-            AuditEvent::Other => {}
+    /// Says whether the notice was of any use. `events_logged` says whether the events log had
+    /// begun by its time. One that `is_late` can only add to a live session.
+    pub fn notice(
+        &mut self,
+        notice: &Notice,
+        events_logged: bool,
+        is_late: bool,
+        books: &mut Books,
+    ) -> bool {
+        let Notice { session: key, at, .. } = *notice;
+        if !is_late {
+            self.audited = true;
+            self.audit_reach = (self.audit_reach.0.max(at), self.audit_reach.1.max(key.thread_id));
+            self.pauses.record(at, notice.first_in_file);
         }
+        if self.notice_of_known_session(notice, events_logged, books) {
+            return true;
+        }
+        if is_late || notice.event != AuditEvent::Connect {
+            return false;
+        }
+        if !self.mixed
+            && let Some(before) = self.pauses.restart_before_login(key.thread_id, at)
+        {
+            self.restart(before, books);
+        }
+        self.admit(key, at, events_logged, books);
+        true
+    }
+
+    /// Takes in a notice, however late it comes, if it fits a live session. Says whether it does.
+    fn notice_of_known_session(
+        &mut self,
+        notice: &Notice,
+        events_logged: bool,
+        books: &mut Books,
+    ) -> bool {
+        let Notice { session: mut key, event, at, .. } = *notice;
+        if event == AuditEvent::Close && !self.mixed && !self.entries.contains_key(&key) {
+            key = self.latest_by_id.get(&key.thread_id).copied().unwrap_or(key);
+        }
+        let Some(Entry { session, .. }) = self.entries.get_mut(&key) else { return false };
+        match event {
+            AuditEvent::Connect if at <= session.last_seen => {
+                if events_logged && !std::mem::replace(&mut session.seen_from_start, true) {
+                    books.totals.observations.sessions_joined_late -= u64::from(session.has_spoken);
+                }
+            }
+            AuditEvent::Close if at >= session.last_seen - CLOSE_PRECISION => {
+                self.pauses.span(session.last_seen);
+                session.closed_at.get_or_insert(at);
+                self.arm(key, &books.settings);
+            }
+            _ => return false,
+        }
+        self.audited = true;
+        true
     }
 
     /// Does what is due by `now`. Nothing from before it is still to come.

@@ -49,11 +49,12 @@ pub(crate) struct Call {
 }
 
 /// A line of the audit log.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Notice {
     pub session: SessionKey,
     pub event: AuditEvent,
     pub at: Micros,
+    pub location: Location,
     pub first_in_file: bool,
 }
 

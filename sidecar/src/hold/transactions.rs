@@ -9,8 +9,9 @@ use crate::settings::Settings;
 use crate::sql::{Access, Effect};
 use crate::totals::{Outcome, PinCause};
 
-/// Errors that a statement gets before it can do anything: syntax, unknown column or table.
-const REJECTED: [u32; 3] = [1064, 1054, 1146];
+const SYNTAX_ERROR: u32 = 1064;
+/// An unknown column or table, found before a transaction is opened.
+const UNKNOWN_NAME: [u32; 2] = [1054, 1146];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Autocommit {
@@ -92,7 +93,7 @@ impl Transactions {
             connection.end_transaction(outcome, books);
             self.pass_boundary();
             if let Effect::End { chain: true, .. } = effect {
-                connection.begin(call.end, call.group);
+                connection.begin(call, true);
             }
         }
         if !charged {
@@ -125,20 +126,19 @@ impl Transactions {
         connection: &mut Connection,
         books: &mut Books,
     ) -> Option<Outcome> {
-        let at = if charged { call.end } else { call.start };
         match effect {
             Effect::Begin => {
                 let seen = &mut books.totals.observations;
                 seen.boundaries += 1;
                 seen.unpaired_boundaries += u64::from(connection.in_transaction());
                 connection.end_transaction(Outcome::Commit, books);
-                connection.begin(at, call.group);
+                connection.begin(call, charged);
                 self.uses_begin = true;
                 None
             }
             Effect::UseTable => {
                 if self.runs_without_autocommit(call, connection, &books.settings) {
-                    connection.begin(at, call.group);
+                    connection.begin(call, charged);
                 }
                 None
             }
@@ -232,11 +232,14 @@ impl Transactions {
 /// The effects that a call has had.
 fn effective(call: &Call) -> &[Effect] {
     match &call.shape.effects[..] {
-        _ if call.command == Command::Prepare || REJECTED.contains(&call.errno) => &[],
+        _ if call.command == Command::Prepare => &[],
         effects if call.errno == 0 => effects,
-        [Effect::Begin] => &[],
-        // Which part of a multi-statement failed is not logged, but a closing COMMIT has not run.
+        // Which part failed is not logged, but a closing COMMIT has not run.
         [earlier @ .., Effect::End { .. }] if call.shape.is_multi_statement => earlier,
+        effects if call.shape.is_multi_statement => effects,
+        _ if call.errno == SYNTAX_ERROR => &[],
+        [Effect::UseTable] if UNKNOWN_NAME.contains(&call.errno) => &[],
+        [Effect::Begin] => &[],
         effects => effects,
     }
 }

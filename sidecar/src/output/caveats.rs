@@ -27,6 +27,7 @@ pub(super) fn warnings(report: &Report, analysis: &Analysis) -> Vec<String> {
         restarts,
         unknown_ends,
         other_pool_size,
+        unused_pool_size,
         no_insert_ids,
         no_digests,
         rules_pin,
@@ -73,6 +74,15 @@ pub(super) fn notes(report: &Report, analysis: &Analysis) -> Vec<String> {
              opened one. Their statements count as separate holds.",
             counted(seen.inferred_transactions, "transaction"),
         ));
+    }
+    if !analysis.books.settings.given {
+        notes.push(
+            "ProxySQL's settings are taken to be its defaults; if they differ, give --settings."
+                .into(),
+        );
+    }
+    if seen.without_errno > 0 && seen.with_insert_id + seen.without_insert_id == 0 {
+        notes.push("The log has no insert id. If it is from before ProxySQL 2.5.2, auto-increment pins are missing.".into());
     }
     let errors =
         if seen.without_errno > 0 { "errors (this format has no error numbers), " } else { "" };
@@ -138,7 +148,9 @@ fn incomplete_log(report: &Report, analysis: &Analysis) -> Option<String> {
         format!("mysql-eventslog_rate_limit is {}", settings.eventslog_rate_limit)
     } else if settings.logs_by_rule_only {
         "mysql-eventslog_default_log is 0".into()
-    } else if many(seen.unpaired_boundaries, seen.boundaries, 5, 0.1) {
+    } else if many(seen.unpaired_boundaries, seen.boundaries, 5, 0.1)
+        || many(seen.unpaired_boundaries, seen.boundaries, 20, 0.01)
+    {
         format!(
             "{} of {} BEGINs and COMMITs lack their other half",
             count(seen.unpaired_boundaries),
@@ -155,6 +167,8 @@ fn incomplete_log(report: &Report, analysis: &Analysis) -> Option<String> {
         )
     } else if seen.reads == 0 && seen.boundaries == 0 && report.events_read >= 100 {
         "it has no read, BEGIN or COMMIT".into()
+    } else if seen.reads == seen.events && seen.events >= 1000 {
+        "it has nothing but reads".into()
     } else {
         return None;
     };
@@ -173,7 +187,7 @@ fn no_audit_log(report: &Report, analysis: &Analysis) -> Option<String> {
         if report.proxies > 1 { format!(" for {}", names.join(", ")) } else { String::new() };
     (!names.is_empty()).then(|| {
         format!(
-            "No audit log{whose}, so disconnects are invisible: an abandoned transaction or a pin is \
+            "No audit log{whose} covers this period, so disconnects are invisible: an abandoned transaction or a pin is \
              charged for up to {:.0} s after its session's last statement. Pass the audit log too, \
              or turn it on with mysql-auditlog_filename.",
             seconds(UNAUDITED_SILENCE),
@@ -249,7 +263,7 @@ fn other_pool_size(_: &Report, analysis: &Analysis) -> Option<String> {
         let found =
             analysis.books.ledger.estimate(PoolId(index)).size.filter(|&size| size != given)?;
         let cause = match found > given {
-            true => "holds ended without the log showing it, and are overcounted",
+            true => "holds are overcounted: some ended unseen, or the proxy's settings differ (see --settings)",
             false => "the rest is held by something that the log does not show",
         };
         Some(format!(
@@ -258,6 +272,16 @@ fn other_pool_size(_: &Report, analysis: &Analysis) -> Option<String> {
             pool.server, pool.hostgroup?,
         ))
     })
+}
+
+fn unused_pool_size(_: &Report, analysis: &Analysis) -> Option<String> {
+    let pools = &analysis.books.totals.pools;
+    let is_used = |id| pools.iter().any(|pool| pool.hostgroup == Some(id));
+    let unused = analysis.books.settings.pool_sizes.hostgroups().find(|&id| !is_used(id))?;
+    pools
+        .iter()
+        .any(|pool| pool.size.is_none() && pool.held.peak() > 0)
+        .then(|| format!("A pool size is given for hostgroup {unused}, which is not in the log."))
 }
 
 fn no_insert_ids(_: &Report, analysis: &Analysis) -> Option<String> {

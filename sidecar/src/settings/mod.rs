@@ -12,6 +12,8 @@ use crate::time::{MILLISECOND, Micros, SECOND};
 /// ProxySQL's variables, under their own names and with their own defaults.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Settings {
+    /// They come from a file, and are not merely assumed.
+    pub given: bool,
     pub multiplexing: bool,
     /// Hostgroups whose `multiplex` attribute is off.
     pub unmultiplexed_hostgroups: BTreeSet<u32>,
@@ -54,6 +56,7 @@ impl Default for Settings {
     fn default() -> Self {
         const HOUR: Micros = 3600 * SECOND;
         Self {
+            given: false,
             multiplexing: true,
             unmultiplexed_hostgroups: BTreeSet::new(),
             enforce_autocommit_on_reads: false,
@@ -84,7 +87,7 @@ impl Settings {
             true => serde_json::from_str(text).map_err(|error| format!("bad JSON: {error}"))?,
             false => cnf::parse(text).or_else(|error| variables_table(text).ok_or(error))?,
         };
-        let mut settings = Self::default();
+        let mut settings = Self { given: true, ..Self::default() };
         if !settings.set_all(&document)? {
             return Err("it has none of the ProxySQL settings that affect holds; expected a \
                         proxysql.cnf, or JSON such as {\"mysql-multiplexing\": \"true\"}"
@@ -164,6 +167,11 @@ impl PoolSizes {
     pub fn get(&self, hostgroup: u32, server: &str) -> Option<u32> {
         let of_server = self.by_server.get(&(hostgroup, server.into()));
         of_server.or(self.by_hostgroup.get(&hostgroup)).copied().or(self.all)
+    }
+
+    /// The hostgroups that have a size of their own.
+    pub fn hostgroups(&self) -> impl Iterator<Item = u32> {
+        self.by_hostgroup.keys().copied()
     }
 
     /// Sizes from the command line replace all that a file said about the same pools.
@@ -314,7 +322,7 @@ mod tests {
 
     #[test]
     fn the_admin_interfaces_table_is_read_in_both_forms() {
-        let expected = Settings { multiplexing: false, ..Settings::default() };
+        let expected = Settings { given: true, multiplexing: false, ..Settings::default() };
         let tabs = "variable_name\tvariable_value\r\nmysql-init_connect\t\r\nmysql-multiplexing\tfalse\r\n";
         let bars = "+--+--+\n| variable_name | variable_value |\n| mysql-multiplexing  | false  |\n+--+--+\n";
         assert_eq!([tabs, bars].map(Settings::parse), [Ok(expected.clone()), Ok(expected)]);

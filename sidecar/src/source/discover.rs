@@ -157,6 +157,7 @@ impl Search {
                 .into_iter()
                 .for_each(|file| by_name.entry(file.place().0).or_default().push(file));
             for files in by_name.into_values() {
+                logs.warnings.extend(missing_files(&files));
                 let first = files.iter().find_map(LogFile::first_record);
                 let mut series = Series::new(proxy, false);
                 files.into_iter().for_each(|file| series.push(file));
@@ -200,6 +201,18 @@ impl Search {
             }
         }
     }
+}
+
+/// A warning, if the numbers of one log's files have a gap.
+fn missing_files(files: &[LogFile]) -> Option<String> {
+    let gap = files
+        .windows(2)
+        .find(|pair| pair[1].place().1 > pair[0].place().1 + 1 && pair[0].place().1 > 0)?;
+    Some(format!(
+        "Files are missing between {} and {}. Their holds are left out, and those that were open \
+         are charged across the gap.",
+        gap[0].name, gap[1].name
+    ))
 }
 
 fn is_audit(file: &LogFile) -> bool {

@@ -15,6 +15,9 @@ use crate::analysis::Analysis;
 use crate::error::Error;
 use crate::time::LONG_AGO;
 
+/// So many files that have gone are remembered, in case they come back.
+const REMEMBERED: usize = 1000;
+
 /// A file keeps this when it is renamed, and a new file under an old name has another.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Identity {
@@ -117,7 +120,9 @@ impl Watcher {
         }
         // A listing that fails for a moment must not make every file new again.
         if !present.is_empty() {
-            self.decided.retain(|identity| present.contains(identity));
+            let remember = self.decided.len() < present.len() + REMEMBERED;
+            self.decided
+                .retain(|file| present.contains(file) || (remember && file.created.is_some()));
             self.undecided.retain(|identity, _| present.contains(identity));
         }
 
@@ -148,11 +153,16 @@ impl Watcher {
 
     /// logrotate makes `queries.log.00000001.1` and `….gz` out of what has been read.
     fn is_rotated_copy(&self, file: &LogFile) -> bool {
-        let name = file.place().0;
+        let (name, number) = file.place();
         let extends = |base: &String| {
             name.strip_prefix(base).is_some_and(|rest| rest.starts_with(['.', '-']))
         };
-        file.compression != Compression::None || self.followed.keys().any(extends)
+        let is_copy = file.compression != Compression::None
+            || (number == 0 && self.followed.keys().any(extends));
+        if is_copy {
+            tracing::info!(file = &*file.name, "not read: it looks like a rotated copy");
+        }
+        is_copy
     }
 
     fn follow(&mut self, file: LogFile, is_audit: bool, analysis: &mut Analysis) {

@@ -73,7 +73,10 @@ fn pairs(comment: &[u8]) -> impl Iterator<Item = Pair<'_>> {
                 let (text, tail) = after.split_at(after.iter().take_while(|b| !ends(b)).count());
                 // In `note: conn_tag:x` the word after the space may be a pair of its own.
                 rest = if spaced { after } else { tail };
-                text
+                if spaced && text.contains(&b'=') {
+                    continue;
+                }
+                text.strip_suffix(b"*").filter(|_| tail.is_empty()).unwrap_or(text)
             };
             if !value.is_empty() {
                 return Some(Pair { key, value, quoted: is_quoted });
@@ -97,7 +100,8 @@ mod tests {
     #[test]
     fn the_default_key_is_found_in_any_comment() {
         for text in [
-            "/* conn_tag:pay */ BEGIN",
+            "/* conn_tag: pay */ BEGIN",
+            "/**conn_tag:pay**/ BEGIN",
             "BEGIN /*conn_tag:pay*/",
             "/* conn_tag='pay' */ BEGIN",
             "/* conn_tag = \"pay\" */ BEGIN",
@@ -122,6 +126,7 @@ mod tests {
             "/* my_conn_tag:x */ SELECT 1",
             "/* route='conn_tag:x' */ SELECT 1",
             "/* conn_tag: */ SELECT 1",
+            "/* conn_tag: route=x */ SELECT 1",
             "/* conn_tag='' */ SELECT 1",
         ] {
             assert_eq!(tag(text, &["conn_tag"]), None, "{text}");

@@ -76,6 +76,7 @@ pub(crate) struct Observations {
     pub selected_events: u64,
     pub without_errno: u64,
     pub without_insert_id: u64,
+    pub with_insert_id: u64,
     pub without_digest: u64,
     pub faults: BTreeMap<Fault, Occurrences>,
     /// Comment keys on statements that have no tag, with how many have each.

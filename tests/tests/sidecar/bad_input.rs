@@ -100,6 +100,33 @@ fn a_clock_step_in_both_logs_changes_no_hold() {
 }
 
 #[test]
+fn a_stray_timestamp_in_either_log_loses_no_disconnect() {
+    let clean = BEHAVIOURS.report(&[]);
+    for (file, index, millis) in
+        [(AUDIT, 10, 86_400_000), (AUDIT, 10, -86_400_000), (EVENTS, 0, 86_400_000)]
+    {
+        let scratch = Scratch::with_logs(BEHAVIOURS.bytes(EVENTS), BEHAVIOURS.bytes(AUDIT));
+        let mut records = BEHAVIOURS.records(file);
+        shift(&mut records[index], millis);
+        let path = scratch.write(file, lines(&records));
+        let report = scratch.report(&[]);
+        assert_eq!(report.holds(), clean.holds(), "{file} by {millis}");
+        assert_only_fault(&report, "stray_timestamp", &path, lines(&records[..index]).len());
+        assert_eq!(report.0["warnings"].as_array().unwrap().len(), 1, "{}", report.0["warnings"]);
+    }
+}
+
+#[test]
+fn a_gap_in_a_rotated_set_and_a_size_for_no_pool_get_warnings() {
+    let file = |number| {
+        format!("{}/queries.log.0000000{number}.zst", Capture("flash-sale-binary").folder())
+    };
+    let report = Report::of(&[&file(1), &file(3), "--pool-size", "7=6"]);
+    report.assert_warns(&format!("missing between {} and {}", file(1), file(3)));
+    report.assert_warns("hostgroup 7, which is not in the log");
+}
+
+#[test]
 fn a_compressed_file_that_is_cut_short_gives_what_it_has() {
     let packed = std::fs::read(format!("{}/{EVENTS}.zst", FLASH_SALE.folder())).unwrap();
     let scratch = Scratch::with_logs(&packed[..packed.len() / 2], "");
@@ -171,6 +198,14 @@ fn a_sampled_or_filtered_log_gets_a_warning() {
         lines(records.iter().step_by(10)),
         lines(records.iter().step_by(30)),
         having(&["SELECT"]),
+        having(&["SELECT title", "SELECT SLEEP"]),
+        lines(
+            records
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| index % 23 > 0)
+                .map(|(_, record)| record),
+        ),
         having(&["UPDATE carts", "INSERT"]),
     ];
     for events in partial {
@@ -186,7 +221,7 @@ fn a_sampled_or_filtered_log_gets_a_warning() {
 #[test]
 fn a_log_without_its_audit_log_says_what_that_costs() {
     let report = Report::of(&[&format!("{}/queries.log", BEHAVIOURS.folder())]);
-    report.assert_warns("No audit log, so disconnects are invisible");
+    report.assert_warns("No audit log covers this period, so disconnects are invisible");
     report.assert_warns("still open when the log ends");
     assert!(!report.warns("sampled"));
     let vanished = report.row("vanish_in_transaction");

@@ -53,7 +53,11 @@ fn standard_input_takes_either_log_or_both() {
         assert_eq!(Report::of_piped(&events, &[&file(AUDIT)]), clean);
         assert_eq!(Report::of_piped(&gzip(&audit), &[&file(EVENTS)]), clean);
         assert_eq!(Report::of_piped(&[gzip(&audit), gzip(&events)].concat(), &[]), clean);
-        assert_eq!(Report::of_piped(&[events, audit].concat(), &[]).holds(), clean.holds());
+        let audit_last = Report::of_piped(&[events, audit].concat(), &[]);
+        assert_eq!(
+            (audit_last.holds(), &audit_last.0["warnings"]),
+            (clean.holds(), &clean.0["warnings"])
+        );
     }
 }
 

@@ -193,6 +193,15 @@ fn it_agrees_with_the_report_on_logs_that_appear_grow_and_rotate() {
 }
 
 #[test]
+fn it_reads_a_growing_binary_log_with_parameters_to_its_last_record() {
+    for capture in ["sysbench", "behaviours-3.0-binary"].map(Capture) {
+        let scratch = Scratch::with_logs(capture.bytes(EVENTS), capture.bytes(AUDIT));
+        Sidecar::start(&["--log", scratch.root(), "--from-start"])
+            .assert_agrees_with(&capture.report(&[]));
+    }
+}
+
+#[test]
 fn an_open_hold_accrues_while_the_log_is_silent() {
     let (scratch, records) = (Scratch::new(), transaction());
     let mut sidecar = Sidecar::start(&["--log", scratch.root()]);
@@ -238,6 +247,9 @@ fn it_starts_at_the_end_and_reads_no_copy_of_what_it_has_read() {
     expect_events(8.0);
     append(&scratch.path("queries.log.00000002"), &text);
     expect_events(11.0);
+    // A log under a new name is no copy, though its name begins like the old one's.
+    append(&scratch.path("queries.log.json.00000001"), &text);
+    expect_events(14.0);
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn a_long_silence_in_a_quiet_log_is_pointed_out_if_it_is_charged() {
 fn one_stray_timestamp_moves_nothing_else() {
     let clean = busy().report();
     for by in [-T0, -3600 * SECOND, 3600 * SECOND, T0] {
-        for index in [1, 2000, 2001, 3999] {
+        for index in [2, 2000, 2001, 3999] {
             let mut log = busy();
             shift(&mut log.records[index..=index], by);
             let report = log.report();
@@ -101,4 +101,34 @@ fn a_negative_duration_is_zero() {
     let report = log.report();
     assert_eq!(states(&report, "t"), [2, 99, 0]);
     assert_warns(&report, "taken as zero (1 time): log offset 1");
+}
+
+#[test]
+fn a_short_jump_in_full_flow_is_pointed_out() {
+    let mut log = busy();
+    shift(&mut log.records[2000..], 6 * SECOND);
+    assert_eq!(faults(&log.report()), [("silence", 1)]);
+}
+
+#[test]
+fn a_disconnect_while_logging_was_off_ends_its_hold() {
+    let mut log = busy();
+    shift(&mut log.records[2000..], 600 * SECOND);
+    log.run(4000, 99, "[gone] BEGIN");
+    log.close(300_000, 99);
+    log.sort();
+    assert!((1000..1100).contains(&states(&log.report(), "gone")[1]));
+}
+
+#[test]
+fn a_disconnect_after_a_step_back_is_kept_until_the_events_get_there() {
+    let mut log = busy();
+    shift(&mut log.records[2000..], -3600 * SECOND);
+    let mut early = Log::default();
+    early.connect(0, 99);
+    early.run(0, 99, "[gone] BEGIN");
+    early.close(8001 - 3_600_000, 99);
+    early.close(8002 - 3_600_000, 98);
+    log.records.splice(0..0, early.records);
+    assert!((7990..8010).contains(&states(&log.report(), "gone")[1]));
 }

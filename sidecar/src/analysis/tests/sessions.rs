@@ -109,7 +109,7 @@ fn a_hold_whose_end_is_unknown_is_bounded_and_flagged() {
     assert_eq!(report.tags[0].unconfirmed_seconds, 60.0);
 
     // With an audit log that has no close, they last until the proxy's own limits.
-    log.connect(0, 3);
+    (1..=20).for_each(|hour| log.connect(hour * HOUR - 1, 10 + hour as u64));
     log.sort();
     let report = log.report();
     assert_eq!(
@@ -171,4 +171,60 @@ fn two_proxies_in_one_stream_keep_their_sessions_apart() {
     let report = log.report();
     assert_eq!((states(&report, "first"), states(&report, "second")), ([2, 99, 0], [1, 0, 0]));
     assert_warns(&report, "several proxies");
+}
+
+#[test]
+fn a_statement_that_fails_has_still_done_what_came_before() {
+    let mut log = Log::default();
+    log.run(0, 1, "[multi] BEGIN; UPDATE t SET a = 1; UPDATE nope SET a = 1; COMMIT").errno =
+        Some(1146);
+    log.run(10, 1, "SELECT a FROM t");
+    log.run(100, 1, "ROLLBACK");
+    log.run(200, 1, "[ddl] BEGIN");
+    log.run(210, 1, "ALTER TABLE nope ADD b INT").errno = Some(1146);
+    log.run(220, 1, "SELECT a FROM t");
+    log.close(900, 1);
+    let report = log.report();
+    assert_eq!((states(&report, "multi"), states(&report, "ddl")), ([3, 98, 0], [2, 9, 9]));
+}
+
+#[test]
+fn a_transaction_that_follows_another_in_one_call_has_its_own_tag() {
+    for (text, next, owner) in
+        [("[a] COMMIT; BEGIN", "[b] SELECT 1", "b"), ("[c] COMMIT AND CHAIN", "SELECT 1", "c")]
+    {
+        let mut log = Log::default();
+        log.run(0, 1, "[a] BEGIN");
+        log.run(10, 1, text);
+        log.run(20, 1, next);
+        log.run(110, 1, "COMMIT");
+        let report = log.report();
+        assert_eq!((states(&report, "a"), states(&report, owner)), ([2, 9, 0], [2, 98, 0]));
+    }
+}
+
+#[test]
+fn a_running_statement_is_not_idle() {
+    let mut log = Log::default();
+    log.run(0, 1, "[long] BEGIN");
+    (1..20).for_each(|second| log.local(second * 1000, 2, "SET NAMES utf8"));
+    log.run(1, 1, "UPDATE t SET a = 1").end = T0 + 20 * SECOND;
+    log.run(20_000, 1, "COMMIT");
+    let report = log.report_with(with_settings("mysql_variables={max_transaction_idle_time=5000}"));
+    assert_eq!((states(&report, "long"), report.tags[0].transactions), ([20_001, 0, 0], 1));
+}
+
+#[test]
+fn an_audit_log_of_some_other_time_counts_as_none() {
+    for at in [-24 * HOUR, 24 * HOUR] {
+        let mut log = Log::default();
+        log.connect(at, 7);
+        log.close(at + 5, 7);
+        log.run(0, 50, "[open] BEGIN");
+        (1..100).for_each(|second| log.local(second * 1000, 51, "SET NAMES utf8"));
+        log.sort();
+        let report = log.report();
+        assert_eq!((states(&report, "open")[1], report.duration_seconds), (60_000, 99.0));
+        assert_warns(&report, "No audit log");
+    }
 }
