@@ -45,7 +45,8 @@ pub(crate) enum Decoded<'a> {
     End,
 }
 
-/// The result depends on the bytes alone, never on how they were cut into chunks.
+/// The result does not depend on how the bytes were cut into chunks. Only a pause of the writer
+/// counts: a binary record that is whole by then is taken to be intact.
 #[derive(Default)]
 pub(crate) struct Decoder {
     buffer: Vec<u8>,
@@ -147,10 +148,10 @@ impl Decoder {
                 attempt => (attempt, true),
             };
             if cursor.after_binary_record && !matches!(attempt, Attempt::Record(..)) {
+                if !ended && matches!(attempt, Attempt::Incomplete) {
+                    return Decoded::Starved;
+                }
                 match stolen_start(bytes, cursor.at, ended) {
-                    _ if !ended && matches!(attempt, Attempt::Incomplete) => {
-                        return Decoded::Starved;
-                    }
                     None => return Decoded::Starved,
                     Some(start) if start < cursor.at => {
                         cursor.at = start;

@@ -17,9 +17,13 @@ const BUSY: u32 = 100;
 const SUSPECT_SILENCE: Micros = 30 * SECOND;
 /// A busy system does not hang for this long: the clock was stepped, or logging was off.
 const IMPOSSIBLE_SILENCE: Micros = 300 * SECOND;
-
 /// No log at all is silent for this long.
 const ABSURD_SILENCE: Micros = 365 * 24 * 3600 * SECOND;
+
+/// Whether, after a jump from `before` to `jumped`, the next record is nearer to the old time.
+pub(super) fn returns(before: Micros, jumped: Micros, next: Micros) -> bool {
+    (next - before).abs() < (next - jumped).abs()
+}
 
 /// What was held when the log fell silent.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +39,6 @@ pub(super) struct Clock {
     pub skew: Micros,
     /// On the steady clock.
     pub latest: Option<Micros>,
-
     /// A call after a jump. The next one tells whether the clock moved, or only this record.
     doubted: Option<Call>,
     /// The current second of the log, the statements in it, and those in the one before.
@@ -64,9 +67,9 @@ impl Clock {
             return Some(self.pass(call));
         };
         let jump = call.end + self.skew - latest;
-        let stays = |next: Micros| (next + self.skew - latest).abs() < (next - call.end).abs();
+
         let silence = call.start + self.skew - latest;
-        if next.is_some_and(|next| stays(next.end)) {
+        if next.is_some_and(|next| returns(latest - self.skew, call.end, next.end)) {
             seen.fault(Fault::StrayTimestamp, &call.location);
             call.shift(latest - call.end);
             return Some(call);

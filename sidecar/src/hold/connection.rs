@@ -31,6 +31,7 @@ pub(super) struct Connection {
 struct Transaction {
     /// The first tag in it.
     owner: Option<GroupId>,
+    /// The tag of the call that opened it, for want of an owner.
     opener: Option<GroupId>,
     began: Micros,
     /// Not yet charged, for want of an owner.

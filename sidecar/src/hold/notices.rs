@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::Notice;
-use super::clock::JUMP;
+use super::clock::{JUMP, returns};
 use crate::time::Micros;
 use crate::totals::{Fault, Observations};
 
@@ -27,7 +27,7 @@ pub(super) struct Notices {
 impl Notices {
     pub fn push(&mut self, notice: Notice, seen: &mut Observations) {
         if let (Some(doubted), Some(previous)) = (&mut self.doubted, self.previous)
-            && (notice.at - previous).abs() < (notice.at - doubted.at).abs()
+            && returns(previous, doubted.at, notice.at)
             && !(previous..=notice.at + JUMP).contains(&doubted.at)
         {
             seen.fault(Fault::StrayTimestamp, &doubted.location);

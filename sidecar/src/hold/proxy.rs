@@ -5,7 +5,6 @@ use super::connection::OpenHold;
 use super::notices::Notices;
 use super::sessions::Sessions;
 use super::{Books, Call, Notice, Step};
-
 use crate::settings::Settings;
 use crate::time::{LONG_AGO, Micros, NEVER, SECOND};
 use crate::totals::GroupId;

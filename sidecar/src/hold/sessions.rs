@@ -94,19 +94,7 @@ impl Sessions {
         self.pauses.record(call.end, call.first_in_file);
         let closed_at = self.entries.get(&key).map(|entry| entry.session.closed_at);
         match closed_at {
-            None => {
-                let (last_notice, highest_id) = self.audit_reach;
-                self.audited &= highest_id == 0
-                    || key.thread_id <= highest_id
-                    || call.start - last_notice < AUDIT_SILENCE;
-                if self.lost_in_restart.contains(&key) {
-                    // It lives, so the id that seemed to come round again was another proxy's.
-                    self.lost_in_restart.clear();
-                    books.totals.observations.restarts -= 1;
-                    (self.mixed, books.totals.observations.mixed_proxies) = (true, true);
-                }
-                self.admit(key, call.start, false, books);
-            }
+            None => self.admit_without_login(&call, books),
             // The same id and address once more, as over a Unix socket after a restart.
             Some(Some(closed_at)) if call.start > closed_at + CLOSE_PRECISION => {
                 self.end(key, closed_at, Ending::Closed, books);
@@ -206,6 +194,22 @@ impl Sessions {
         for key in self.keys_by_silence(|_| true) {
             self.end(key, log_end, Ending::LogEnded, books);
         }
+    }
+
+    /// Starts a session that is first seen by a statement.
+    fn admit_without_login(&mut self, call: &Call, books: &mut Books) {
+        let (last_notice, highest_id) = self.audit_reach;
+        let login_missed = highest_id > 0 && call.session.thread_id > highest_id;
+        if login_missed && call.start - last_notice >= AUDIT_SILENCE {
+            self.audited = false;
+        }
+        if self.lost_in_restart.contains(&call.session) {
+            // It lives, so the id that seemed to come round again was another proxy's.
+            self.lost_in_restart.clear();
+            books.totals.observations.restarts -= 1;
+            (self.mixed, books.totals.observations.mixed_proxies) = (true, true);
+        }
+        self.admit(call.session, call.start, false, books);
     }
 
     /// Starts a session. Its id in use by another shows a restart, or a second proxy.

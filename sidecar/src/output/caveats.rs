@@ -98,8 +98,8 @@ fn seen(analysis: &Analysis) -> &Observations {
 }
 
 fn nothing_selected(report: &Report, analysis: &Analysis) -> Option<String> {
-    let (start, end, _) = period(analysis, Window::ALL);
     (report.events == 0).then(|| {
+let (start, end, _) = period(analysis, Window::ALL);
         format!(
             "None of the {} matches --since, --until and the filters. The log runs from {:.0} to {:.0}.",
             counted(report.events_read, "event"),

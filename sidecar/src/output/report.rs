@@ -115,6 +115,7 @@ pub(crate) struct Place {
 struct Whole {
     hold: Micros,
     duration: Micros,
+    pool_timeouts: u64,
 }
 
 impl Report {
@@ -131,7 +132,7 @@ impl Report {
             *by_pool.entry(account.pool).or_default() += tally;
         }
         let (start, end, duration) = period(analysis, totals.window);
-        let whole = Whole { hold: all.hold(), duration };
+        let whole = Whole { hold: all.hold(), duration, pool_timeouts: all.pool_timeouts };
 
         let (details, nothing) =
             (totals.by_group().collect::<BTreeMap<_, _>>(), GroupTotals::default());
@@ -262,14 +263,14 @@ impl PoolRow {
     fn new(id: PoolId, tally: &Tally, whole: Whole, analysis: &Analysis) -> Option<Self> {
         let pool = &analysis.books.totals.pools[id.0];
         let estimate = analysis.books.ledger.estimate(id);
-        let timed_out = analysis.books.totals.accounts().any(|(_, tally)| tally.pool_timeouts > 0);
+
         Some(Self {
             proxy: (analysis.proxies.len() > 1).then(|| analysis.proxies[pool.proxy].0.clone()),
             hostgroup: pool.hostgroup.filter(|_| pool.held.peak() > 0)?,
             server: pool.server.clone(),
             size: estimate.size,
             size_inferred: estimate.size != pool.size,
-            ran_full: tally.waiting > 0 || (timed_out && estimate.proven_full),
+            ran_full: tally.waiting > 0 || (whole.pool_timeouts > 0 && estimate.proven_full),
             hold_seconds: seconds(tally.hold()),
             mean_connections: ratio(tally.hold(), whole.duration),
             // Estimates can overlap by a hair, and by more before a size is inferred.

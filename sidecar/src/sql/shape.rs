@@ -140,7 +140,6 @@ impl Shape {
                 && matches!(effects[..], [Effect::Autocommit(_)]),
             is_multi_statement,
             has_parameters,
-
             effects,
         }
     }

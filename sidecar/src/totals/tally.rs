@@ -20,7 +20,6 @@ pub(crate) enum PinCause {
     AutocommitOff,
     AutoIncrement,
     Error,
-
     Prepare,
     MultiplexDelay,
 }

@@ -6,23 +6,21 @@ use std::collections::{BinaryHeap, VecDeque};
 use foldhash::HashMap;
 
 use super::choice::{Choice, Match, choose};
-use super::size::Size;
+use super::size::{SLOW, Size};
 use super::timings::Timings;
 use super::{HoldId, Nature, Request};
-use crate::time::{LONG_AGO, MILLISECOND, Micros, SECOND};
+use crate::time::{LONG_AGO, Micros, SECOND};
 
 /// Reads tell of a full pool only while there has been no BEGIN for this long: they also turn slow
 /// when the database does.
 const BETTER_WITNESS: Micros = SECOND;
-/// For a statement that is usually answered at once, this is long.
-const OVERTAKEN: Micros = 10 * MILLISECOND;
 
 /// How a request found the pool.
 #[derive(Clone, Copy, Debug)]
 enum Arrival {
     /// It took the connection that was released at this time.
     Served(Micros),
-    /// This many holds were requested before it and had not ended.
+    /// This many holds were requested before it and had not ended; `u32::MAX` if unknown.
     Behind(u32),
 }
 
@@ -110,7 +108,7 @@ impl Handover {
     pub fn close(&mut self, at: Micros, timings: &Timings) {
         self.advance(at, timings);
         self.held = self.held.saturating_sub(1);
-        self.free.insert(self.free.partition_point(|&released| released <= at), at);
+        self.add_free(at);
     }
 
     /// When the hold got its connection. After this its match is final.
@@ -167,7 +165,7 @@ impl Handover {
         let is_early = self.known_since.is_some_and(|since| request.start - since < SECOND);
         let is_quick = request.nature == Nature::Instant
             || (is_early && timings.get(request).is_often_prompt());
-        let overtaken = is_quick && request.duration() >= OVERTAKEN;
+        let overtaken = is_quick && request.duration() >= SLOW;
         let unknown = overtaken || before_log || (late && self.was_short_since(request.start));
         let ahead = if unknown { u32::MAX } else { self.demand() };
         let served =
@@ -193,6 +191,10 @@ impl Handover {
         self.held + self.free.len() as u32
     }
 
+    fn add_free(&mut self, since: Micros) {
+        self.free.insert(self.free.partition_point(|&released| released <= since), since);
+    }
+
     fn has_unused(&self) -> bool {
         self.size.get().is_none_or(|size| self.in_use() < size)
     }
@@ -215,8 +217,7 @@ impl Handover {
             .get()
             .map_or(1, |size| size.min(self.demand() + 1).saturating_sub(self.in_use()));
         for _ in 0..unseen {
-            self.free
-                .insert(self.free.partition_point(|&released| released <= busy_since), busy_since);
+            self.add_free(busy_since);
         }
         self.held += 1;
         let choice = choose(request, &self.free, &self.waiting, &self.matched, timings);

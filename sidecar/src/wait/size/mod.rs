@@ -16,7 +16,7 @@ use crate::time::{LONG_AGO, MILLISECOND, Micros};
 /// A quick statement that took this long has probably been held up.
 const DELAYED: Micros = 3 * MILLISECOND;
 /// This long, and it surely has.
-const SLOW: Micros = 10 * MILLISECOND;
+pub(super) const SLOW: Micros = 10 * MILLISECOND;
 /// This long, and not even by opening a new connection.
 const VERY_SLOW: Micros = 100 * MILLISECOND;
 /// So many like cases are no accident.

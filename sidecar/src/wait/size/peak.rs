@@ -15,15 +15,26 @@ pub(super) struct Peak {
     last_open: Micros,
     /// The latest release, and whether the count was at its peak then.
     last_release: (Micros, bool),
-    releases_at_peak: u32,
-
-    /// Delayed BEGINs that ended just after a release: all, those after one at the peak, and
-    /// when the last did.
-    handovers: (u32, u32, Micros),
-    /// Those after one at the peak that were very slow.
+    since_rise: SinceRise,
+    /// Handovers from a peak whose BEGIN was very slow.
     long_waits: u32,
     /// A lower peak that was a ceiling, and until when it still counts as one.
     former_ceiling: Option<(u32, Micros)>,
+}
+
+/// What has been seen since the peak last rose. A handover is a delayed BEGIN that ended just
+/// after a release.
+#[derive(Debug)]
+struct SinceRise {
+    releases_at_peak: u32,
+    handovers: u32,
+    handovers_at_peak: u32,
+    last_handover: Micros,
+}
+
+impl SinceRise {
+    const NOTHING: Self =
+        Self { releases_at_peak: 0, handovers: 0, handovers_at_peak: 0, last_handover: LONG_AGO };
 }
 
 impl Peak {
@@ -45,16 +56,14 @@ impl Peak {
             last_change: LONG_AGO,
             last_open: LONG_AGO,
             last_release: (LONG_AGO, false),
-
-            handovers: (0, 0, LONG_AGO),
-            releases_at_peak: 0,
+            since_rise: SinceRise::NOTHING,
             long_waits: 0,
             former_ceiling: None,
         }
     }
 
     pub fn is_often_reached(&self) -> bool {
-        self.releases_at_peak >= 10
+        self.since_rise.releases_at_peak >= 10
     }
 
     /// Whether several of the waiters that were served from the ceiling had waited very long.
@@ -70,8 +79,8 @@ impl Peak {
 
     /// Whether one handover in eight or more was at the peak.
     fn is_ceiling(&self) -> bool {
-        let (all, at_peak, _) = self.handovers;
-        at_peak >= SEVERAL && at_peak >= all / 8
+        let SinceRise { handovers, handovers_at_peak, .. } = self.since_rise;
+        handovers_at_peak >= SEVERAL && handovers_at_peak >= handovers / 8
     }
 
     /// How long the request waited, if it was for the latest release.
@@ -86,13 +95,16 @@ impl Peak {
     }
 
     pub fn open(&mut self, request: Request) {
-        let (all, at_peak, last) = self.handovers;
-        // Those that end together count once: that is the end of a stall.
         let (waited, from_peak) = (self.waited(request), self.last_release.1);
-        if request.nature == Nature::Instant && waited >= DELAYED && request.end - last >= SLOW {
+        let seen = &mut self.since_rise;
+        // Those that end together count once: that is the end of a stall.
+        let apart = request.end - seen.last_handover >= SLOW;
+        if request.nature == Nature::Instant && waited >= DELAYED && apart {
+            seen.handovers += 1;
+            seen.handovers_at_peak += u32::from(from_peak);
+            seen.last_handover = request.end;
             self.long_waits =
                 self.long_waits.saturating_add((from_peak && waited >= VERY_SLOW).into());
-            self.handovers = (all + 1, at_peak + u32::from(from_peak), request.end);
         }
         self.last_open = request.end;
         self.count(request.end, self.certain + 1);
@@ -102,18 +114,19 @@ impl Peak {
         let before = self.certain;
         self.count(at, before.saturating_sub(1));
         self.last_release = (at, before == self.value);
-        self.releases_at_peak = self.releases_at_peak.saturating_add(self.last_release.1.into());
+        let releases = &mut self.since_rise.releases_at_peak;
+        *releases = releases.saturating_add(self.last_release.1.into());
     }
 
     fn count(&mut self, at: Micros, certain: u32) {
         if let Some((_, least)) = self.above.take_if(|(since, _)| at - *since >= Self::CLOCK_NOISE)
         {
-            if self.is_ceiling() && self.handovers.1 >= Self::FIRM {
+            if self.is_ceiling() && self.since_rise.handovers_at_peak >= Self::FIRM {
                 self.former_ceiling = Some((self.value, at + Self::DOUBT));
             }
             let steady = at - self.last_change >= Self::CLOCK_NOISE;
             self.value = if steady { self.certain } else { least };
-            (self.releases_at_peak, self.handovers) = (0, (0, 0, LONG_AGO));
+            self.since_rise = SinceRise::NOTHING;
         }
         (self.certain, self.last_change) = (certain, at);
         let (since, least) = self.above.unwrap_or((at, certain));
