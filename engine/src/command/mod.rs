@@ -2,12 +2,14 @@
 
 mod audit;
 mod database;
+mod manual;
+mod sale;
 mod serve;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::database::Database;
 
@@ -30,6 +32,10 @@ enum Command {
     Serve(serve::Args),
     /// Check the invariant and the ledger, and exit 1 on a breach
     Audit(audit::Args),
+    /// Run a flash sale against a database, and sum it up
+    Sale(sale::Args),
+    #[command(flatten)]
+    Manual(manual::Command),
 }
 
 /// Runs the `holdtime-engine` command with the process's arguments, and gives its exit status.
@@ -53,6 +59,8 @@ async fn run(command: Command) -> Result<ExitCode, String> {
         }
         Command::Serve(args) => serve::run(args).await?,
         Command::Audit(args) => return audit::run(args).await,
+        Command::Sale(args) => return sale::run(args).await,
+        Command::Manual(command) => manual::run(command, Cli::command())?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -14,6 +14,7 @@ mod neighbours;
 mod races;
 mod reserving;
 mod rig;
+mod sale;
 mod serving;
 mod statements;
 mod stock;

@@ -1,0 +1,1 @@
+//! `holdtime-engine sale`.

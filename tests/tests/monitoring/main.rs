@@ -1,0 +1,3 @@
+//! The dashboards and rules on a real Prometheus.
+
+fn main() {}
