@@ -4,7 +4,8 @@
 //! |---|---|---|
 //! | [`tagging`] | none | a pool and a transaction whose statements all carry `/* conn_tag:… */` |
 //! | `inventory` | `inventory` | stock and reservations, built on it |
-//! | the `holdtime-engine` command | `service` (default) | `migrate`, `serve` and `audit` |
+//! | `inventory::cutover` | `inventory`; `redis` for that store | moving from a legacy store under load |
+//! | the `holdtime-engine` command | `service` (default) | `migrate`, `serve`, `audit`, `cutover` and `sale` |
 //!
 //! For tagging alone, turn the default features off. The `tls` feature adds rustls.
 //!

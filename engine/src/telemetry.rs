@@ -4,7 +4,9 @@
 
 use std::time::Duration;
 
-use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram};
+use metrics::{
+    Label, counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram,
+};
 
 use crate::tagging::Tag;
 
@@ -50,6 +52,16 @@ metrics! {
     WORKER_ERRORS = "worker_errors_total", Kind::Counter, "Background rounds that failed";
     FALLBACKS = "replica_fallbacks_total", Kind::Counter,
         "Availability reads that went to the primary because the replica had failed";
+    AUDIT_BREACHES = "audit_breaches", Kind::Gauge, "Breaches that the last periodic audit found";
+    AUDITED = "audit_timestamp_seconds", Kind::Gauge, "When the last periodic audit ended";
+    MODE = "cutover_mode", Kind::Gauge, "1 for the mode that this process is in";
+    COPIES = "cutover_copies_total", Kind::Counter,
+        "Writes that were copied to the follower and compared";
+    DIFFERENCES = "cutover_differences_total", Kind::Counter,
+        "Differences between the authority and the follower, by kind";
+    BACKLOG = "cutover_backlog", Kind::Gauge, "Writes that wait to be copied to the follower";
+    LAG = "cutover_lag_seconds", SECONDS, "From the authority's answer until the follower had it";
+    STORE_UP = "cutover_store_up", Kind::Gauge, "Whether the store answered the last poll";
     RESPONSES = "http_responses_total", Kind::Counter, "HTTP responses, by route and status";
 }
 
@@ -103,15 +115,6 @@ pub(crate) fn pool_wait(tag: Tag, time: Duration) {
     histogram!(POOL_WAIT, "tag" => tag.into_label()).record(time);
 }
 
-pub(crate) fn request(operation: &'static str, outcome: &'static str, time: Duration) {
-    counter!(REQUESTS, "operation" => operation, "outcome" => outcome).increment(1);
-    histogram!(LATENCY, "operation" => operation).record(time);
-}
-
-pub(crate) fn pending(change: f64) {
-    gauge!(PENDING).increment(change);
-}
-
 pub(crate) fn batch(queue: &'static str, size: usize) {
     histogram!(BATCH, "queue" => queue).record(size as f64);
 }
@@ -143,4 +146,61 @@ pub(crate) fn replica_fallback() {
 
 pub(crate) fn response(route: String, status: u16) {
     counter!(RESPONSES, "route" => route, "status" => status.to_string()).increment(1);
+}
+
+/// The metrics that are kept apart by database. The label is not `pod`, which Kubernetes takes.
+#[derive(Clone, Debug)]
+pub(crate) struct Pod(Option<Label>);
+
+impl Pod {
+    pub(crate) fn new(name: Option<&str>) -> Self {
+        Self(name.map(|name| Label::new("db_pod", std::sync::Arc::<str>::from(name))))
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.0.as_ref().map_or("", Label::value)
+    }
+
+    fn and<const N: usize>(&self, labels: [(&'static str, &'static str); N]) -> Vec<Label> {
+        let labels = labels.into_iter().map(|(name, value)| Label::from_static_parts(name, value));
+        self.0.iter().cloned().chain(labels).collect()
+    }
+
+    pub(crate) fn request(&self, operation: &'static str, outcome: &'static str, time: Duration) {
+        counter!(REQUESTS, self.and([("operation", operation), ("outcome", outcome)])).increment(1);
+        histogram!(LATENCY, self.and([("operation", operation)])).record(time);
+    }
+
+    pub(crate) fn pending(&self, change: f64) {
+        gauge!(PENDING, self.and([])).increment(change);
+    }
+
+    pub(crate) fn audited(&self, breaches: u64, since_epoch: Duration) {
+        gauge!(AUDIT_BREACHES, self.and([])).set(breaches as f64);
+        gauge!(AUDITED, self.and([])).set(since_epoch);
+    }
+
+    pub(crate) fn mode(&self, mode: &'static str, is_present: bool) {
+        gauge!(MODE, self.and([("mode", mode)])).set(u8::from(is_present));
+    }
+
+    pub(crate) fn copies(&self, count: u64) {
+        counter!(COPIES, self.and([])).increment(count);
+    }
+
+    pub(crate) fn differences(&self, kind: &'static str, count: u64) {
+        counter!(DIFFERENCES, self.and([("kind", kind)])).increment(count);
+    }
+
+    pub(crate) fn backlog(&self, change: f64) {
+        gauge!(BACKLOG, self.and([])).increment(change);
+    }
+
+    pub(crate) fn lag(&self, time: Duration) {
+        histogram!(LAG, self.and([])).record(time);
+    }
+
+    pub(crate) fn store_up(&self, store: &'static str, is_up: bool) {
+        gauge!(STORE_UP, self.and([("store", store)])).set(u8::from(is_up));
+    }
 }

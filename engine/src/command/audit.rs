@@ -3,34 +3,26 @@
 use std::fmt::Write;
 use std::process::ExitCode;
 
-use super::{Database, print};
-use crate::inventory::{Audit, Options};
+use super::database::Databases;
+use super::each::{self, Finding, Format};
+use crate::inventory::{Audit, Inventory};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
-    database: Database,
+    databases: Databases,
     /// How to print the result
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
-pub(super) async fn run(Args { database, format }: Args) -> Result<ExitCode, String> {
-    let read_only = Options { replenisher: false, sweeper: false, ..Options::default() };
-    let inventory = database.connect(read_only).await?;
-    let audit = inventory.audit().await.map_err(|error| database.explain(error))?;
-    inventory.close().await;
-    print(&match format {
-        Format::Text => text(&audit),
-        Format::Json => format!("{:#}\n", serde_json::json!(audit)),
-    })?;
-    Ok(ExitCode::from(u8::from(audit.breach_count > 0)))
+pub(super) async fn run(Args { databases, format }: Args) -> Result<ExitCode, String> {
+    each::run(&databases.load(None)?, databases.is_a_file(), format, |pod| async {
+        let audit = Inventory::audit_at(&pod.database_url).await?;
+        let (text, json) = (text(&audit), serde_json::json!(audit));
+        Ok(Finding { text, json, passed: audit.breach_count == 0 })
+    })
+    .await
 }
 
 fn text(Audit { stock_rows, reservations, breach_count, breaches }: &Audit) -> String {

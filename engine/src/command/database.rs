@@ -1,33 +1,54 @@
-//! The option that every command has.
+//! The options that name the databases: one, or a file of pods.
 
-use url::Url;
+use std::path::PathBuf;
 
-use crate::inventory::{self, Error, Inventory, Options};
+use super::pods::{self, Pod};
 
 #[derive(clap::Args)]
-pub(super) struct Database {
+pub(super) struct Databases {
     /// mysql://USER:PASSWORD@HOST:PORT/DATABASE. The variable keeps the password out of `ps`
     #[arg(long, value_name = "URL", env = "HOLDTIME_ENGINE_DATABASE_URL", hide_env_values = true)]
-    database_url: String,
+    #[arg(required_unless_present = "pods")]
+    database_url: Option<String>,
+    /// A TOML file that maps shops to databases, in place of the URLs
+    #[arg(long, value_name = "FILE", env = "HOLDTIME_ENGINE_PODS")]
+    pods: Option<PathBuf>,
+    /// Only this pod of the file. It may be repeated
+    #[arg(long, value_name = "NAME", requires = "pods")]
+    pod: Vec<String>,
 }
 
-impl Database {
-    pub(super) async fn migrate(&self) -> Result<(), String> {
-        inventory::migrate(&self.database_url).await.map_err(|error| self.explain(error))
+#[derive(clap::Args)]
+pub(super) struct Redis {
+    /// redis://:PASSWORD@HOST:PORT, for a cut-over from it
+    #[arg(long, value_name = "URL", env = "HOLDTIME_ENGINE_REDIS_URL", hide_env_values = true)]
+    redis_url: Option<String>,
+}
+
+impl Databases {
+    pub(super) fn is_a_file(&self) -> bool {
+        self.pods.is_some()
     }
 
-    pub(super) async fn connect(&self, options: Options) -> Result<Inventory, String> {
-        Inventory::connect(&self.database_url, options).await.map_err(|error| self.explain(error))
+    /// Whether the user has said which pods are meant.
+    pub(super) fn are_named(&self) -> bool {
+        !self.is_a_file() || !self.pod.is_empty()
     }
 
-    /// Says which database it was, without the password.
-    pub(super) fn explain(&self, error: Error) -> String {
-        match (Url::parse(&self.database_url), &error) {
-            (Err(_), _) | (_, Error::Invalid(_)) => error.to_string(),
-            (Ok(url), _) => {
-                let (host, port) = (url.host_str().unwrap_or_default(), url.port().unwrap_or(3306));
-                format!("{host}:{port}{}: {error}", url.path())
-            }
+    pub(super) fn load(&self, redis: Option<&Redis>) -> Result<Vec<Pod>, String> {
+        let redis_url = redis.and_then(|it| it.redis_url.clone()).filter(|url| !url.is_empty());
+        let Some(path) = &self.pods else {
+            return Ok(vec![Pod::only(self.database_url.clone().unwrap_or_default(), redis_url)]);
+        };
+        if redis_url.is_some() {
+            return Err("with --pods, each pod has its own `redis_url` in the file".to_owned());
         }
+        let mut pods = pods::read(path).map_err(|cause| format!("{}: {cause}", path.display()))?;
+        if let Some(name) = self.pod.iter().find(|name| pods.iter().all(|pod| pod.name != **name)) {
+            let names: Vec<&str> = pods.iter().map(|pod| pod.name.as_str()).collect();
+            return Err(format!("there is no pod {name:?}, only {}", names.join(", ")));
+        }
+        pods.retain(|pod| self.pod.is_empty() || self.pod.contains(&pod.name));
+        Ok(pods)
     }
 }

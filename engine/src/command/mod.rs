@@ -1,17 +1,23 @@
 //! The command line, and one module for each command.
 
 mod audit;
+mod cutover;
 mod database;
+mod each;
 mod manual;
+mod pods;
 mod sale;
 mod serve;
 
-use std::io::{self, ErrorKind, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::database::Database;
+use self::database::Databases;
+use self::each::{Finding, Format};
 
 /// Bad usage, or a database that cannot be used. clap exits with it too.
 const UNUSABLE: u8 = 2;
@@ -27,11 +33,21 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Create the tables, or bring them up to date
-    Migrate(Database),
+    #[command(
+        after_help = "Example:\n  holdtime-engine migrate --database-url mysql://app@db/shop"
+    )]
+    Migrate(Databases),
     /// Serve the JSON API and metrics, and run the replenisher and the sweeper
+    #[command(after_help = "Examples:
+  holdtime-engine serve --database-url mysql://app@db/shop
+  holdtime-engine serve --pods pods.toml --listen 0.0.0.0:9734 --token-file token")]
     Serve(serve::Args),
     /// Check the invariant and the ledger, and exit 1 on a breach
+    #[command(after_help = "Example:\n  holdtime-engine audit --pods pods.toml --format json")]
     Audit(audit::Args),
+    /// Move from Redis to MySQL, one mode at a time, and back
+    #[command(subcommand)]
+    Cutover(cutover::Command),
     /// Run a flash sale against a database, and sum it up
     Sale(sale::Args),
     #[command(flatten)]
@@ -46,23 +62,44 @@ pub fn main() -> ExitCode {
         Err(error) => Err(format!("cannot start: {error}")),
     };
     result.unwrap_or_else(|message| {
-        let _ = writeln!(io::stderr(), "error: {}", message.replace(char::is_control, " "));
+        complain(&message);
         ExitCode::from(UNUSABLE)
     })
 }
 
 async fn run(command: Command) -> Result<ExitCode, String> {
     match command {
-        Command::Migrate(database) => {
-            database.migrate().await?;
-            print("The schema is up to date.\n")?;
-        }
+        Command::Migrate(databases) => return migrate(databases).await,
+        Command::Cutover(command) => return cutover::run(command).await,
         Command::Serve(args) => serve::run(args).await?,
         Command::Audit(args) => return audit::run(args).await,
         Command::Sale(args) => return sale::run(args).await,
         Command::Manual(command) => manual::run(command, Cli::command())?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+async fn migrate(databases: Databases) -> Result<ExitCode, String> {
+    each::run(&databases.load(None)?, databases.is_a_file(), Format::Text, |pod| async {
+        crate::inventory::migrate(&pod.database_url).await?;
+        Ok(Finding { text: "The schema is up to date.".into(), json: ().into(), passed: true })
+    })
+    .await
+}
+
+/// A small file in UTF-8, less any byte order mark.
+fn read_text(path: &Path, max_bytes: u64) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| error.to_string())? as u64 > max_bytes {
+        return Err(format!("the file may have {max_bytes} bytes"));
+    }
+    let text = String::from_utf8(bytes).map_err(|_| "the file is not UTF-8")?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+fn complain(message: &str) {
+    let _ = writeln!(io::stderr(), "error: {}", message.replace(char::is_control, " "));
 }
 
 fn print(text: &str) -> Result<(), String> {

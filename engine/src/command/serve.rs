@@ -1,32 +1,38 @@
 //! `holdtime-engine serve`.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
 
+use futures_util::future::join_all;
 use tokio::net::TcpSocket;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::Database;
-use crate::inventory::Options;
-use crate::service::{self, Metrics, Token};
+use super::database::{Databases, Redis};
+use super::pods::Pod;
+use super::read_text;
+use crate::inventory::{Error, Inventory, Options};
+use crate::service::{self, Metrics, Pods, Token};
 use crate::tagging::Placement;
+use crate::telemetry;
 
 const TOKEN_VARIABLE: &str = "HOLDTIME_ENGINE_TOKEN";
 const MAX_TOKEN_FILE_BYTES: u64 = 4096;
 /// Room for idle connections and for those that are about to be told 503.
 const SPARE_CONNECTIONS: usize = 4096;
+const TIME_TO_CLOSE: Duration = Duration::from_secs(2);
 const BACKLOG: u32 = 1024;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
-    database: Database,
+    databases: Databases,
+    #[command(flatten)]
+    redis: Redis,
     /// A replica, for availability alone
     #[arg(long, value_name = "URL", env = "HOLDTIME_ENGINE_REPLICA_URL", hide_env_values = true)]
     replica_url: Option<String>,
@@ -63,17 +69,30 @@ pub(super) struct Args {
     /// Leave expiring, folding and pruning to another process
     #[arg(long)]
     no_sweeper: bool,
+    /// In a cut-over, writes beyond this many that wait for the follower are not copied
+    #[arg(long, value_name = "N", default_value_t = Options::default().max_backlog)]
+    max_backlog: u32,
+    /// Run the audit at the start and then this often, for its metrics
+    #[arg(long, value_name = "TIME")]
+    audit_every: Option<humantime::Duration>,
 }
 
 impl Args {
-    fn options(&self) -> Options {
+    fn replica_url(&self) -> Option<String> {
+        self.replica_url.clone().filter(|url| !url.is_empty())
+    }
+
+    fn options(&self, pod: &Pod) -> Options {
+        let has_label = self.databases.is_a_file() || matches!(pod.redis(), Ok(Some(_)));
         Options {
-            max_connections: self.max_connections,
-            replica_url: self.replica_url.clone().filter(|url| !url.is_empty()),
+            pod: has_label.then(|| pod.name.clone()),
+            max_connections: pod.max_connections.unwrap_or(self.max_connections),
+            replica_url: pod.replica_url.clone().or_else(|| self.replica_url()),
+            max_backlog: self.max_backlog,
             placement: if self.trailing_tags { Placement::Trailing } else { Placement::Leading },
             pool_cap: self.pool_cap,
             timeout: self.timeout.into(),
-            max_pending: self.max_pending,
+            max_pending: pod.max_pending.unwrap_or(self.max_pending),
             replenisher: !self.no_replenisher,
             sweeper: !self.no_sweeper,
             retention: self.retention.into(),
@@ -84,9 +103,9 @@ impl Args {
     /// There is no flag for the token itself, since `ps` would show it.
     fn token(&self) -> Result<Option<Token>, String> {
         match (&self.token_file, std::env::var_os(TOKEN_VARIABLE)) {
-            (Some(path), _) => {
-                read_token(path).map(Some).map_err(|cause| format!("{}: {cause}", path.display()))
-            }
+            (Some(path), _) => read_text(path, MAX_TOKEN_FILE_BYTES)
+                .and_then(|text| Token::new(&text).map(Some))
+                .map_err(|cause| format!("{}: {cause}", path.display())),
             (None, Some(text)) => Token::new(&text.to_string_lossy())
                 .map(Some)
                 .map_err(|cause| format!("{TOKEN_VARIABLE}: {cause}")),
@@ -99,36 +118,76 @@ impl Args {
     }
 }
 
-fn read_token(path: &Path) -> Result<Token, String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path)
-        .and_then(|file| file.take(MAX_TOKEN_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| error.to_string())? as u64 > MAX_TOKEN_FILE_BYTES {
-        return Err(format!("a token file may have {MAX_TOKEN_FILE_BYTES} bytes"));
+/// One database must be usable at the start. One pod of several, or one store of two, need not be.
+async fn connect(pod: &Pod, options: Options, is_alone: bool) -> Result<Inventory, Error> {
+    match pod.redis()? {
+        Some(redis) => Inventory::with_legacy(&pod.database_url, options, redis),
+        None if is_alone => Inventory::connect(&pod.database_url, options).await,
+        None => Inventory::connect_lazy(&pod.database_url, options),
     }
-    Token::new(&String::from_utf8_lossy(&bytes))
+}
+
+async fn audit_every(period: Duration, inventory: Inventory, pod: telemetry::Pod) {
+    loop {
+        match inventory.audit().await {
+            Ok(audit) => {
+                pod.audited(audit.breach_count, UNIX_EPOCH.elapsed().unwrap_or_default());
+                if let Some(first) = audit.breaches.first() {
+                    tracing::error!(
+                        pod = pod.name(),
+                        audit.breach_count,
+                        "the audit failed: {first}"
+                    );
+                }
+            }
+            Err(error) => tracing::warn!(pod = pod.name(), %error, "the audit could not run"),
+        }
+        tokio::time::sleep(period).await;
+    }
 }
 
 pub(super) async fn run(args: Args) -> Result<(), String> {
     let token = args.token()?;
+    let (listed, is_alone) = (args.databases.load(Some(&args.redis))?, !args.databases.is_a_file());
+    if !is_alone && args.replica_url().is_some() {
+        return Err("with --pods, each pod has its own `replica_url` in the file".to_owned());
+    }
+    if args.audit_every.is_some_and(|period| *period < Duration::from_secs(1)) {
+        return Err("--audit-every must be 1 s or more".to_owned());
+    }
     // sqlx would log the whole text of each slow statement, just when there are many.
     let levels = Targets::new().with_default(Level::INFO).with_target("sqlx", Level::ERROR);
     let log = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
     tracing_subscriber::registry().with(log).with(levels).init();
     let metrics = Metrics::install().map_err(|error| error.to_string())?;
 
-    let inventory = args.database.connect(args.options()).await?;
+    let (mut pods, mut max_pending) = (Vec::new(), 0);
+    for pod in listed {
+        let options = args.options(&pod);
+        let label = telemetry::Pod::new(options.pod.as_deref());
+        max_pending += options.max_pending as usize;
+        let inventory = connect(&pod, options, is_alone).await.map_err(|error| {
+            let cause = pod.explain(error);
+            if is_alone { cause } else { format!("pod {}: {cause}", pod.name) }
+        })?;
+        if let Some(period) = args.audit_every {
+            tokio::spawn(audit_every(*period, inventory.clone(), label));
+        }
+        pods.push((pod.name, pod.shops, inventory));
+    }
+    let pods = Pods::new(pods);
     let stop = stop_signal().map_err(|error| format!("cannot handle signals: {error}"))?;
     let cannot_listen = |error| format!("cannot listen on {}: {error}", args.listen);
     let listener = listen(args.listen).map_err(cannot_listen)?;
     tracing::info!("listening on http://{}", listener.local_addr().map_err(cannot_listen)?);
 
-    let router = service::router(inventory.clone(), metrics, token);
+    let router = service::router(pods.clone(), metrics, token);
     let grace = *args.timeout + Duration::from_secs(1);
-    service::serve(listener, router, args.max_pending as usize + SPARE_CONNECTIONS, stop, grace)
-        .await;
+    service::serve(listener, router, max_pending + SPARE_CONNECTIONS, stop, grace).await;
     // Exiting rolls back whatever a silent database leaves open.
-    let _ = tokio::time::timeout(Duration::from_secs(2), inventory.close()).await;
+    let close =
+        |(_, inventory): &(String, Inventory)| inventory.clone().close_within(TIME_TO_CLOSE);
+    join_all(pods.all().iter().map(close)).await;
     Ok(())
 }
 

@@ -6,19 +6,23 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::model::reservation::Outcome;
 use super::{Error, Options};
-use crate::telemetry;
+use crate::telemetry::Pod;
 
 pub(super) struct Admission {
     places: Semaphore,
     places_for_reads: Semaphore,
     timeout: Duration,
+    pod: Pod,
 }
 
-struct Pending<'a>(#[expect(dead_code, reason = "held until dropped")] SemaphorePermit<'a>);
+struct Pending<'a> {
+    pod: &'a Pod,
+    _place: SemaphorePermit<'a>,
+}
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        telemetry::pending(-1.0);
+        self.pod.pending(-1.0);
     }
 }
 
@@ -29,6 +33,7 @@ impl Admission {
             places: Semaphore::new(places),
             places_for_reads: Semaphore::new(places.div_ceil(2)),
             timeout: options.timeout,
+            pod: Pod::new(options.pod.as_deref()),
         }
     }
 
@@ -44,8 +49,9 @@ impl Admission {
         work: impl Future<Output = Outcome<T>>,
     ) -> Result<T, Error> {
         let admitted = async {
-            let _pending = Pending(self.places.try_acquire().map_err(|_| Error::Overloaded)?);
-            telemetry::pending(1.0);
+            let _place = self.places.try_acquire().map_err(|_| Error::Overloaded)?;
+            let _pending = Pending { pod: &self.pod, _place };
+            self.pod.pending(1.0);
             work.await
         };
         self.measure(operation, admitted).await
@@ -64,7 +70,7 @@ impl Admission {
             Ok(_) => "ok",
             Err(error) => error.code(),
         };
-        telemetry::request(operation, label, start.elapsed());
+        self.pod.request(operation, label, start.elapsed());
         outcome.map(|answer| answer.value)
     }
 }

@@ -26,6 +26,9 @@ pub enum Error {
     /// The schema is missing or out of date.
     #[error("{0}")]
     Schema(String),
+    /// A cut-over cannot take this step now, for each of these reasons.
+    #[error("{}", .0.join("; "))]
+    NotReady(Vec<String>),
     /// A failure that a retry will not mend, such as a missing privilege.
     #[error("the database failed: {0}")]
     Database(#[source] sqlx::Error),
@@ -105,6 +108,10 @@ impl Error {
         Self::Unavailable(std::io::Error::new(std::io::ErrorKind::TimedOut, cause).into())
     }
 
+    pub(crate) fn unavailable(cause: impl Into<String>) -> Self {
+        Self::Unavailable(std::io::Error::other(cause.into()).into())
+    }
+
     /// The `outcome` of the metrics, and the `code` of the HTTP API.
     pub(crate) fn code(&self) -> &'static str {
         match self {
@@ -119,7 +126,7 @@ impl Error {
             Self::Invalid(_) => "invalid",
             Self::KeyReused => "key_reused",
             Self::Overloaded => "overloaded",
-            Self::Unavailable(_) => "unavailable",
+            Self::Unavailable(_) | Self::NotReady(_) => "unavailable",
             Self::Schema(_) | Self::Database(_) => "internal",
         }
     }

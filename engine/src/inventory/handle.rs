@@ -1,35 +1,27 @@
 //! The calls that users make.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::JoinSet;
+use tokio::sync::OnceCell;
 
 use super::admission::Admission;
-use super::coalesce::{Coalescer, Ticket};
-use super::flows::reserve_fast::{self, Fast};
-use super::flows::reserve_slow::{self, Short};
-use super::flows::settle::{self, Step};
-use super::flows::{audit, availability, restock};
+use super::cutover::{self, LegacyStore, Mode, Router, Write};
+use super::database::Database;
+use super::flows::{audit, availability, settle};
 use super::model::cart::{Order, check_line_count};
-use super::model::ids::{Key, Place};
-use super::model::reservation::{Answer, Outcome};
+use super::model::ids::{Item, Key};
+use super::model::request::Restock;
+use super::model::reservation::{Answer, Record};
 use super::model::transition::{Action, Transition};
-use super::retry::retry;
 use super::store::Store;
-use super::tables::reservations;
+use super::tables::schema;
 use super::{
     Audit, Availability, Claim, Claimed, Error, ItemId, Line, Options, Refusal, Reservation,
     ShopId, StockChange, StockChanged, tags, workers,
 };
 use crate::tagging::{Isolation, Transaction};
-use crate::telemetry;
-
-/// While one transaction waits for its commit, the other works. More would only shrink batches.
-const LANES: usize = 2;
-/// A claim's size is not known before its row is read.
-const CLAIM_WEIGHT: usize = 1;
 
 /// Stock and reservations in one MySQL database. Clones share connections, queues and workers.
 ///
@@ -40,29 +32,47 @@ const CLAIM_WEIGHT: usize = 1;
 pub struct Inventory(Arc<Inner>);
 
 struct Inner {
-    store: Arc<Store>,
     admission: Admission,
-    fast: Arc<Coalescer<(), Order, Fast>>,
-    /// These wait for locks, so only orders that were short at the same place go together.
-    slow: Arc<Coalescer<Place, Short, Outcome>>,
-    claims: Arc<Coalescer<(), Transition, Step>>,
-    workers: Mutex<JoinSet<()>>,
+    database: Arc<Database>,
+    /// In a cut-over, it picks the store that decides.
+    router: Option<Router>,
+    checked: OnceCell<()>,
 }
 
 impl Inventory {
     /// Connects to a database that [`migrate`](super::migrate) has prepared, and starts the
     /// background workers. They stop when the last clone is dropped.
     pub async fn connect(url: &str, options: Options) -> Result<Self, Error> {
-        let store = Arc::new(Store::connect(url, options).await?);
-        telemetry::declare();
-        Ok(Self(Arc::new(Inner {
-            admission: Admission::new(&store.options),
-            fast: coalescer("reserve", LANES, &store, reserve_fast::run),
-            slow: coalescer("reserve_slow", 1, &store, reserve_slow::run),
-            claims: coalescer("claim", LANES, &store, settle::claim_together),
-            workers: Mutex::new(workers::start(&store)),
-            store,
-        })))
+        let store = Store::connect(url, options).await?;
+        check(&store).await?;
+        Ok(Self::new(Database::new(store), None, Some(())))
+    }
+
+    /// The same, for a database that is taking over from a legacy store. Each call goes to the
+    /// store that the [cut-over](super::cutover)'s mode names.
+    ///
+    /// Neither store needs to answer yet. Call it inside a tokio runtime, and call
+    /// [`close`](Self::close) before the process ends.
+    pub fn with_legacy(
+        url: &str,
+        options: Options,
+        legacy: impl LegacyStore,
+    ) -> Result<Self, Error> {
+        let database = Database::new(Store::connect_lazy(url, options)?);
+        let router = Router::start(url, &database, Arc::new(legacy))?;
+        Ok(Self::new(database, Some(router), None))
+    }
+
+    /// For one pod of several, which must not keep the others from starting.
+    #[cfg(feature = "service")]
+    pub(crate) fn connect_lazy(url: &str, options: Options) -> Result<Self, Error> {
+        Ok(Self::new(Database::new(Store::connect_lazy(url, options)?), None, None))
+    }
+
+    fn new(database: Arc<Database>, router: Option<Router>, checked: Option<()>) -> Self {
+        let (admission, checked) =
+            (Admission::new(&database.store.options), OnceCell::new_with(checked));
+        Self(Arc::new(Inner { admission, database, router, checked }))
     }
 
     /// Sets or adjusts the stock of one item at one location.
@@ -72,11 +82,7 @@ impl Inventory {
         key: &str,
         change: StockChange,
     ) -> Result<StockChanged, Error> {
-        let work = async {
-            let key = Key::new("stock", shop, key)?;
-            restock::run(&self.0.store, shop, &key, change).await
-        };
-        self.0.admission.admit("change_stock", work).await
+        Ok(self.write("change_stock", Restock::new(shop, key, change)).await?.changed)
     }
 
     /// Holds all of a cart for `ttl`, or none of it. `key` becomes the reservation's name.
@@ -90,19 +96,7 @@ impl Inventory {
         lines: &[Line],
         ttl: Duration,
     ) -> Result<Reservation, Error> {
-        let work = async {
-            let order = Arc::new(Order::new(shop, key, lines, ttl)?);
-            let units: usize = order.cart.lines.iter().map(|line| line.quantity as usize).sum();
-            let (row, weight) = (order.key.id, order.places().count() + units / 32);
-            match self.0.fast.submit(Ticket { queue: (), row, weight }, Arc::clone(&order)).await? {
-                Fast::Done(outcome) => outcome,
-                Fast::ShortAt(place) => {
-                    let ticket = Ticket { queue: place, row, weight };
-                    self.0.slow.submit(ticket, Arc::new(Short { order, place })).await?
-                }
-            }
-        };
-        self.0.admission.admit("reserve", work).await
+        self.write("reserve", Order::new(shop, key, lines, ttl)).await.map(Record::view)
     }
 
     /// Takes a reservation's units out of stock for good, and gives back any that are not claimed.
@@ -113,13 +107,8 @@ impl Inventory {
         key: &str,
         claim: Claim,
     ) -> Result<Reservation, Error> {
-        let work = async {
-            let claim = Arc::new(Transition::new(shop, reservation, key, Action::claim(claim)?)?);
-            let ticket = Ticket { queue: (), row: claim.reservation, weight: CLAIM_WEIGHT };
-            let step = self.0.claims.submit(ticket, Arc::clone(&claim)).await?;
-            settle::finish_claim(&self.0.store, &claim, step).await
-        };
-        self.0.admission.admit("claim", work).await
+        let claim = Action::claim(claim).and_then(|it| Transition::new(shop, reservation, key, it));
+        self.write("claim", claim).await.map(Record::view)
     }
 
     /// [`claim`](Self::claim) in the caller's transaction, so that it commits with their order.
@@ -130,6 +119,8 @@ impl Inventory {
     /// locked until then, and after a late claim so does the stock. Nothing is retried here: on
     /// [`Error::Unavailable`], start the transaction again. Claim first, and write the order only if
     /// the claim was not [`replayed`](Claimed::replayed).
+    ///
+    /// In a cut-over it is refused until MySQL stands alone: no transaction spans two stores.
     pub async fn claim_in(
         &self,
         tx: &mut Transaction<'_>,
@@ -144,8 +135,15 @@ impl Inventory {
                 let advice = "a claim needs a transaction that was begun as READ COMMITTED";
                 return Err(Error::Invalid(advice.to_owned()));
             }
-            let Answer { value, replayed } = settle::within(&self.0.store, tx, &claim).await?;
-            Ok(Answer { value: Claimed { reservation: value, replayed }, replayed })
+            if let Some(router) = &self.0.router
+                && let mode @ (Mode::Redis | Mode::Shadow | Mode::Mirror) = router.mode().await
+            {
+                return Err(Error::Invalid(format!(
+                    "in mode {mode} a claim cannot be part of a transaction: use `claim`"
+                )));
+            }
+            let Answer { value, replayed } = settle::within(self.store(), tx, &claim).await?;
+            Ok(Answer { value: Claimed { reservation: value.view(), replayed }, replayed })
         };
         self.0.admission.measure("claim", tags::CLAIM.scope(work)).await
     }
@@ -157,11 +155,8 @@ impl Inventory {
         reservation: &str,
         key: &str,
     ) -> Result<Reservation, Error> {
-        let work = async {
-            let release = Transition::new(shop, reservation, key, Action::Release)?;
-            settle::alone(&self.0.store, tags::RELEASE, &release).await
-        };
-        self.0.admission.admit("release", work).await
+        let release = Transition::new(shop, reservation, key, Action::Release);
+        self.write("release", release).await.map(Record::view)
     }
 
     /// Holds a reservation until at least `ttl` from now.
@@ -172,20 +167,19 @@ impl Inventory {
         key: &str,
         ttl: Duration,
     ) -> Result<Reservation, Error> {
-        let work = async {
-            let extension = Transition::new(shop, reservation, key, Action::extend(ttl)?)?;
-            settle::alone(&self.0.store, tags::EXTEND, &extension).await
-        };
-        self.0.admission.admit("extend", work).await
+        let longer = Action::extend(ttl).and_then(|it| Transition::new(shop, reservation, key, it));
+        self.write("extend", longer).await.map(Record::view)
     }
 
     /// Reads a reservation from the primary, or fails with [`Refusal::NotFound`].
     pub async fn lookup(&self, shop: ShopId, reservation: &str) -> Result<Reservation, Error> {
         let work = async {
             let id = Key::of_reservation(shop, reservation)?.id;
-            let pool = self.0.store.pool(tags::LOOKUP);
-            let records = retry(|| async { Ok(reservations::read(&pool, &[id]).await?) }).await?;
-            records.get(&id).ok_or(Refusal::NotFound)?.answer()
+            let record = match &self.0.router {
+                Some(router) => router.lookup(id).await?,
+                None => self.database().await?.records(tags::LOOKUP, &[id]).await?.remove(&id),
+            };
+            Ok(Answer { value: record.ok_or(Refusal::NotFound)?.view(), replayed: false })
         };
         self.0.admission.admit("lookup", work).await
     }
@@ -199,7 +193,11 @@ impl Inventory {
         let work = async {
             check_line_count(items.len())?;
             let _place = self.0.admission.place_for_a_read()?;
-            let value = availability::read(&self.0.store, shop, items).await?;
+            let items: Vec<Item> = items.iter().map(|&item| (shop, item)).collect();
+            let value = match &self.0.router {
+                Some(router) => router.availability(&items).await?,
+                None => availability::read(&self.database().await?.store, &items).await?,
+            };
             Ok(Answer { value, replayed: false })
         };
         self.0.admission.admit("availability", work).await
@@ -208,56 +206,104 @@ impl Inventory {
     /// Checks the invariant and the ledger of every shop. It may run under load, and has no
     /// deadline.
     pub async fn audit(&self) -> Result<Audit, Error> {
-        audit::run(&self.0.store).await
+        audit::run(self.store()).await
     }
 
     /// Refills every pool that is under half full, for those who turn the replenisher off and
     /// schedule its work themselves.
     pub async fn replenish(&self) -> Result<(), Error> {
-        workers::replenish(&self.0.store).await
+        workers::replenish(self.store()).await
     }
 
     /// Ends overdue holds, folds the ledger and prunes old rows, for those who turn the sweeper
     /// off and schedule its work themselves.
     pub async fn sweep(&self) -> Result<(), Error> {
-        workers::sweep(&self.0.store).await
+        workers::sweep(self.store()).await
     }
 
-    /// Stops the workers, lets open transactions finish, and closes the connections.
+    /// Stops the workers, lets open transactions finish, and closes the connections. In a cut-over
+    /// it first gives the follower a few seconds to catch up.
     pub async fn close(&self) {
-        self.0.workers.lock().unwrap_or_else(PoisonError::into_inner).abort_all();
-        self.0.store.close().await;
+        if let Some(router) = &self.0.router {
+            router.close().await;
+        }
+        self.0.database.close().await;
     }
 
-    /// Whether the database answers, and has the schema.
+    /// The same, with a limit on the wait for open transactions.
+    #[cfg(feature = "service")]
+    pub(crate) async fn close_within(self, limit: Duration) {
+        if let Some(router) = &self.0.router {
+            router.close().await;
+        }
+        let _ = tokio::time::timeout(limit, self.0.database.close()).await;
+    }
+
+    /// Whether the store that decides answers, and MySQL has the schema if it is that store.
     #[cfg(feature = "service")]
     pub(crate) async fn check(&self) -> Result<(), Error> {
-        let (store, check) = (&self.0.store, super::tables::schema::check);
-        let answer =
-            tokio::time::timeout(store.options.timeout / 2, check(&store.pool(tags::CONNECT)))
-                .await;
-        answer.unwrap_or_else(|_| Err(Error::timed_out()))
+        let answer = tokio::time::timeout(self.store().options.timeout / 2, async {
+            match &self.0.router {
+                Some(router) => router.lookup(super::model::ids::RowId(0)).await.map(drop),
+                None => check(self.store()).await,
+            }
+        });
+        answer.await.unwrap_or_else(|_| Err(Error::timed_out()))
+    }
+
+    /// An audit with no workers. Unlike `connect`, it may run in the middle of a cut-over.
+    #[cfg(feature = "service")]
+    pub(crate) async fn audit_at(url: &str) -> Result<Audit, Error> {
+        let store = Store::connect(url, Options::default()).await?;
+        schema::check(&store.pool(tags::CONNECT)).await?;
+        let audit = audit::run(&store).await;
+        store.close().await;
+        audit
+    }
+
+    async fn write<W: Write>(
+        &self,
+        operation: &'static str,
+        write: Result<W, Error>,
+    ) -> Result<W::Done, Error> {
+        let this = self.clone();
+        let admitted = async move {
+            let work = async {
+                let write = Arc::new(write?);
+                match &this.0.router {
+                    Some(router) => router.write(write).await,
+                    None => write.on_mysql(this.database().await?).await,
+                }
+            };
+            this.0.admission.admit(operation, work).await
+        };
+        if self.0.router.is_none() {
+            return admitted.await;
+        }
+        // A caller that gives up must not keep the write from the follower.
+        let task = tokio::spawn(Box::pin(admitted));
+        task.await.unwrap_or_else(|error| Err(Error::unavailable(error.to_string())))
+    }
+
+    async fn database(&self) -> Result<&Database, Error> {
+        self.0.checked.get_or_try_init(|| check(self.store())).await?;
+        Ok(&self.0.database)
+    }
+
+    fn store(&self) -> &Store {
+        &self.0.database.store
     }
 }
 
-fn coalescer<Q, J, O, F>(
-    name: &'static str,
-    lanes: usize,
-    store: &Arc<Store>,
-    run: fn(Arc<Store>, Vec<Arc<J>>) -> F,
-) -> Arc<Coalescer<Q, J, O>>
-where
-    Q: Clone + Eq + std::hash::Hash + Send + Sync + 'static,
-    J: Send + Sync + 'static,
-    O: Send + 'static,
-    F: Future<Output = Result<Vec<O>, Error>> + Send + 'static,
-{
-    let store = Arc::clone(store);
-    Coalescer::new(name, lanes, store.options.timeout, move |jobs| run(Arc::clone(&store), jobs))
+/// Whether the database can be used on its own.
+async fn check(store: &Store) -> Result<(), Error> {
+    let pool = store.pool(tags::CONNECT);
+    schema::check(&pool).await?;
+    cutover::refuse_if_unfinished(pool).await
 }
 
 impl fmt::Debug for Inventory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Inventory").field(&self.0.store.options).finish()
+        f.debug_tuple("Inventory").field(&self.store().options).finish()
     }
 }

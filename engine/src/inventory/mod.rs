@@ -24,10 +24,13 @@
 //! # Ok(()) }
 //! ```
 
-// A request goes from `handle` through `admission`, and for reserves and claims through
-// `coalesce`, to one of the `flows`. A flow asks `model` what to do, and `tables` to do it.
+// A request goes from `handle` through `admission` to `database`, and for reserves and claims
+// through `coalesce`, to one of the `flows`. A flow asks `model` what to do, and `tables` to do it.
+// In a cut-over, `cutover` stands before `database`.
 mod admission;
 mod coalesce;
+pub mod cutover;
+mod database;
 mod error;
 mod flows;
 mod handle;

@@ -34,6 +34,12 @@ pub struct Options {
     pub retention: Duration,
     /// How long ledger entries are kept, and no less than `retention`. For ever by default.
     pub ledger_retention: Option<Duration>,
+    /// The `db_pod` label of the metrics of requests and of a cut-over, for a process that uses
+    /// several databases. None by default.
+    pub pod: Option<String>,
+    /// In a cut-over, the most writes that wait for the follower. Further ones are not copied.
+    /// 100,000 by default.
+    pub max_backlog: u32,
 }
 
 impl Default for Options {
@@ -49,6 +55,8 @@ impl Default for Options {
             sweeper: true,
             retention: 7 * DAY,
             ledger_retention: None,
+            pod: None,
+            max_backlog: 100_000,
         }
     }
 }
@@ -67,6 +75,10 @@ impl Options {
         check(
             (1..=1_000_000).contains(&self.max_pending),
             "the most pending requests must be from 1 to 1,000,000",
+        )?;
+        check(
+            (1..=10_000_000).contains(&self.max_backlog),
+            "the longest backlog must be from 1 to 10,000,000",
         )?;
         check(
             (second / 10..=3600 * second).contains(&self.timeout),

@@ -7,8 +7,7 @@ use tokio::sync::Semaphore;
 
 use super::flows::availability::Replica;
 use super::hints::{Hints, Why};
-use super::model::reservation::Record;
-use super::tables::schema;
+use super::model::reservation::{Record, State};
 use super::turns::Turns;
 use super::{Error, Options, tags};
 use crate::tagging::{Isolation, Pool, PoolOptions, Tag, Transaction};
@@ -27,6 +26,15 @@ pub(super) struct Store {
 
 impl Store {
     pub(super) async fn connect(url: &str, options: Options) -> Result<Self, Error> {
+        Self::on(Self::pool_options(&options)?.connect(url).await?, options)
+    }
+
+    /// It does not matter whether the server answers yet.
+    pub(super) fn connect_lazy(url: &str, options: Options) -> Result<Self, Error> {
+        Self::on(Self::pool_options(&options)?.connect_lazy(url)?, options)
+    }
+
+    pub(super) fn pool_options(options: &Options) -> Result<PoolOptions, Error> {
         options.check()?;
         // Both waits end well within the timeout, so that the caller learns the cause.
         let lock_wait_s = (options.timeout.as_secs() / 3).max(1);
@@ -44,12 +52,15 @@ impl Store {
             // A server's limits on careless queries would cut ours short, some of them silently.
             .on_connect("SET sql_select_limit = 18446744073709551615")
             .on_connect("SET sql_big_selects = 1");
-        let replica = options.replica_url.as_ref().map(|url| pool.clone().connect_lazy(url));
-        let replica = replica
+        Ok(pool)
+    }
+
+    fn on(primary: Pool, options: Options) -> Result<Self, Error> {
+        let pool = Self::pool_options(&options)?;
+        let replica = (options.replica_url.as_ref())
+            .map(|url| pool.connect_lazy(url))
             .transpose()
             .map_err(|error| Error::Invalid(format!("the replica's URL: {error}")))?;
-        let primary = pool.connect(url).await?;
-        schema::check(&primary).await?;
         Ok(Self {
             primary,
             replica: replica.map(Replica::new),
@@ -72,6 +83,14 @@ impl Store {
     pub(super) fn note_expired(&self, mode: Mode, records: &[Record]) {
         telemetry::expired(mode, records.len());
         self.hints.want_refill(Why::MoreStock, records.iter().flat_map(Record::places));
+    }
+
+    /// Tells the replenisher of the units that a reservation gave back, if it has ended.
+    pub(super) fn note_freed(&self, record: &Record) {
+        if record.state != State::Held {
+            let freed = record.allocations.iter().filter(|part| part.claimed < part.quantity);
+            self.hints.want_refill(Why::MoreStock, freed.map(|part| part.place(record.shop)));
+        }
     }
 
     pub(super) async fn close(&self) {

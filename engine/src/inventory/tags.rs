@@ -14,4 +14,7 @@ pub(super) const PRUNE: Tag = Tag::from_static("inventory_prune");
 pub(super) const LOOKUP: Tag = Tag::from_static("inventory_lookup");
 pub(super) const AVAILABILITY: Tag = Tag::from_static("inventory_availability");
 pub(super) const AUDIT: Tag = Tag::from_static("inventory_audit");
+pub(super) const COPY: Tag = Tag::from_static("inventory_copy");
+pub(super) const CUTOVER: Tag = Tag::from_static("inventory_cutover");
+pub(super) const RECONCILE: Tag = Tag::from_static("inventory_reconcile");
 pub(super) const CONNECT: Tag = Tag::from_static("inventory_connect");

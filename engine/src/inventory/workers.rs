@@ -89,7 +89,9 @@ async fn step<T>(
     let result = timeout(store.options.timeout, work).await;
     match result.unwrap_or_else(|_| Err(Error::timed_out())) {
         Ok(value) => return Some(value),
-        Err(error) => tracing::warn!(worker, %error, "background work failed"),
+        Err(error) => {
+            tracing::warn!(pod = store.options.pod, worker, %error, "background work failed")
+        }
     }
     telemetry::worker_error(worker);
     sleep(PAUSE_AFTER_ERROR).await;

@@ -1,9 +1,10 @@
 //! The JSON API. `server` accepts connections, `guard` lets requests in, `extract` reads them,
-//! `routes` and `probes` answer them, and `problem` words every failure.
+//! `routes` and `probes` answer them from `pods`, and `problem` words every failure.
 
 mod bodies;
 mod extract;
 mod guard;
+mod pods;
 mod probes;
 mod problem;
 mod routes;
@@ -20,10 +21,10 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::OpenApiRouter;
 
 pub(crate) use self::guard::Token;
+pub(crate) use self::pods::{Pods, Shops};
 pub(crate) use self::probes::Metrics;
 use self::problem::Problem;
 pub(crate) use self::server::serve;
-use crate::inventory::Inventory;
 use crate::telemetry;
 
 #[derive(OpenApi)]
@@ -38,7 +39,7 @@ use crate::telemetry;
 struct Api;
 
 /// With no token, the API answers only to a loopback name.
-pub(crate) fn router(inventory: Inventory, metrics: Metrics, token: Option<Token>) -> Router {
+pub(crate) fn router(pods: Pods, metrics: Metrics, token: Option<Token>) -> Router {
     let api = routes::all().route_layer(from_fn_with_state(token, guard::check));
     let (router, mut document) = OpenApiRouter::with_openapi(Api::openapi())
         .merge(api)
@@ -61,7 +62,7 @@ pub(crate) fn router(inventory: Inventory, metrics: Metrics, token: Option<Token
             )
         })
         .layer((from_fn(count), DefaultBodyLimit::max(extract::MAX_BODY_BYTES), Extension(metrics)))
-        .with_state(inventory)
+        .with_state(pods)
 }
 
 async fn count(request: Request, next: Next) -> Response {

@@ -6,12 +6,13 @@ use axum::Extension;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
+use futures_util::future::select_ok;
 use metrics_exporter_prometheus::{BuildError, Matcher, PrometheusBuilder, PrometheusHandle};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use super::pods::Pods;
 use super::problem::Problem;
-use crate::inventory::Inventory;
 use crate::telemetry::{self, Kind};
 
 /// Samples pile up between scrapes unless they are sorted into their buckets.
@@ -42,7 +43,7 @@ impl Metrics {
     }
 }
 
-pub(super) fn all() -> OpenApiRouter<Inventory> {
+pub(super) fn all() -> OpenApiRouter<Pods> {
     OpenApiRouter::new().routes(routes!(healthz)).routes(routes!(readyz)).routes(routes!(metrics))
 }
 
@@ -59,13 +60,15 @@ async fn healthz() -> &'static str {
 #[utoipa::path(
     get, path = "/readyz", tag = "operations",
     responses(
-        (status = OK, description = "The database answers, and has the schema", body = String),
-        (status = SERVICE_UNAVAILABLE, description = "It does not", body = Problem,
+        (status = OK, description = "Some pod can serve", body = String),
+        (status = SERVICE_UNAVAILABLE, description = "None can", body = Problem,
          content_type = "application/problem+json"),
     ),
 )]
-async fn readyz(State(inventory): State<Inventory>) -> Result<&'static str, Problem> {
-    inventory.check().await.map(|()| "ok\n").map_err(|error| {
+async fn readyz(State(pods): State<Pods>) -> Result<&'static str, Problem> {
+    // One sick pod must not take every process out of the load balancer.
+    let checks = pods.all().iter().map(|(_, inventory)| Box::pin(inventory.check()));
+    select_ok(checks).await.map(|_| "ok\n").map_err(|error| {
         tracing::warn!(%error, "not ready");
         let detail = "the database cannot be used: the log has the cause";
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", detail)

@@ -32,8 +32,8 @@ pub(super) struct Problem {
 #[derive(IntoResponses)]
 #[expect(dead_code, reason = "only its description is used")]
 pub(super) enum Failures {
-    /// Nothing changed. 400 `malformed`, 401 `unauthorized`, 404 `not_found`, 413 `too_large`,
-    /// 422 `invalid` or `key_reused`, and 409 `sold_out`, `expired`, `already_claimed`,
+    /// Nothing changed. 400 `malformed`, 401 `unauthorized`, 404 `not_found` or `no_pod`,
+    /// 413 `too_large`, 422 `invalid` or `key_reused`, and 409 `sold_out`, `expired`, `already_claimed`,
     /// `already_released`, `revoked`, `below_held` or `below_zero`.
     #[response(status = "4XX", content_type = "application/problem+json")]
     Refused(Problem),
@@ -62,7 +62,9 @@ impl From<Error> for Problem {
             Error::Refused(Refusal::NotFound) => StatusCode::NOT_FOUND,
             Error::Refused(_) => StatusCode::CONFLICT,
             Error::Invalid(_) | Error::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
-            Error::Overloaded | Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Overloaded | Error::Unavailable(_) | Error::NotReady(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             Error::Schema(_) | Error::Database(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         static UNAVAILABLE: LastTime = LastTime::never();

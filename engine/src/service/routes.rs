@@ -9,12 +9,13 @@ use super::bodies::{
     AdjustStock, ClaimReservation, Extend, InShop, Items, OfReservation, Release, Reserve, SetStock,
 };
 use super::extract::{Body, Path, Query};
+use super::pods::Pods;
 use super::problem::{Failures, Problem};
-use crate::inventory::{Availability, Inventory, Line, Reservation, ShopId, StockChanged};
+use crate::inventory::{Availability, Line, Reservation, ShopId, StockChanged};
 
 type Reply<T> = Result<Json<T>, Problem>;
 
-pub(super) fn all() -> OpenApiRouter<Inventory> {
+pub(super) fn all() -> OpenApiRouter<Pods> {
     OpenApiRouter::new()
         .routes(routes!(set_stock))
         .routes(routes!(adjust_stock))
@@ -33,10 +34,11 @@ pub(super) fn all() -> OpenApiRouter<Inventory> {
     responses((status = OK, description = "What the change did", body = StockChanged), Failures),
 )]
 async fn set_stock(
-    State(inventory): State<Inventory>,
+    State(pods): State<Pods>,
     Path(at): Path<InShop>,
     Body(body): Body<SetStock>,
 ) -> Reply<StockChanged> {
+    let inventory = pods.of(at.shop)?;
     Ok(Json(inventory.change_stock(ShopId(at.shop), &body.key, body.change()).await?))
 }
 
@@ -47,10 +49,11 @@ async fn set_stock(
     responses((status = OK, description = "What the change did", body = StockChanged), Failures),
 )]
 async fn adjust_stock(
-    State(inventory): State<Inventory>,
+    State(pods): State<Pods>,
     Path(at): Path<InShop>,
     Body(body): Body<AdjustStock>,
 ) -> Reply<StockChanged> {
+    let inventory = pods.of(at.shop)?;
     Ok(Json(inventory.change_stock(ShopId(at.shop), &body.key, body.change()).await?))
 }
 
@@ -61,10 +64,11 @@ async fn adjust_stock(
     responses((status = OK, description = "Their stock", body = Availability), Failures),
 )]
 async fn availability(
-    State(inventory): State<Inventory>,
+    State(pods): State<Pods>,
     Path(at): Path<InShop>,
     Query(items): Query<Items>,
 ) -> Reply<Availability> {
+    let inventory = pods.of(at.shop)?;
     Ok(Json(inventory.availability(ShopId(at.shop), &items.ids()?).await?))
 }
 
@@ -77,12 +81,13 @@ async fn availability(
     responses((status = OK, description = "The reservation", body = Reservation), Failures),
 )]
 async fn reserve(
-    State(inventory): State<Inventory>,
+    State(pods): State<Pods>,
     Path(at): Path<InShop>,
     Body(body): Body<Reserve>,
 ) -> Reply<Reservation> {
     let ttl = body.ttl_seconds.into();
     let lines: Vec<Line> = body.lines.into_iter().map(Line::from).collect();
+    let inventory = pods.of(at.shop)?;
     Ok(Json(inventory.reserve(ShopId(at.shop), &body.key, &lines, ttl).await?))
 }
 
@@ -92,10 +97,8 @@ async fn reserve(
     security(("bearer" = [])), params(OfReservation),
     responses((status = OK, description = "The reservation", body = Reservation), Failures),
 )]
-async fn lookup(
-    State(inventory): State<Inventory>,
-    Path(at): Path<OfReservation>,
-) -> Reply<Reservation> {
+async fn lookup(State(pods): State<Pods>, Path(at): Path<OfReservation>) -> Reply<Reservation> {
+    let inventory = pods.of(at.shop)?;
     Ok(Json(inventory.lookup(ShopId(at.shop), &at.reservation).await?))
 }
 
@@ -106,10 +109,11 @@ async fn lookup(
     responses((status = OK, description = "The reservation", body = Reservation), Failures),
 )]
 async fn claim(
-    State(inventory): State<Inventory>,
+    State(pods): State<Pods>,
     Path(at): Path<OfReservation>,
     Body(body): Body<ClaimReservation>,
 ) -> Reply<Reservation> {
+    let inventory = pods.of(at.shop)?;
     Ok(Json(inventory.claim(ShopId(at.shop), &at.reservation, &body.key, body.claim()).await?))
 }
 
@@ -120,10 +124,11 @@ async fn claim(
     responses((status = OK, description = "The reservation", body = Reservation), Failures),
 )]
 async fn release(
-    State(inventory): State<Inventory>,
+    State(pods): State<Pods>,
     Path(at): Path<OfReservation>,
     Body(body): Body<Release>,
 ) -> Reply<Reservation> {
+    let inventory = pods.of(at.shop)?;
     Ok(Json(inventory.release(ShopId(at.shop), &at.reservation, &body.key).await?))
 }
 
@@ -134,10 +139,11 @@ async fn release(
     responses((status = OK, description = "The reservation", body = Reservation), Failures),
 )]
 async fn extend(
-    State(inventory): State<Inventory>,
+    State(pods): State<Pods>,
     Path(at): Path<OfReservation>,
     Body(body): Body<Extend>,
 ) -> Reply<Reservation> {
     let ttl = body.ttl_seconds.into();
+    let inventory = pods.of(at.shop)?;
     Ok(Json(inventory.extend(ShopId(at.shop), &at.reservation, &body.key, ttl).await?))
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use crate::inventory::model::ids::{ItemId, ShopId};
-use crate::inventory::model::stock::Availability;
+use crate::inventory::model::ids::Item;
+use crate::inventory::model::stock::{Availability, Counts};
 use crate::inventory::retry::retry;
 use crate::inventory::store::Store;
-use crate::inventory::tables::counts::{self, Counts};
+use crate::inventory::tables::counts;
 use crate::inventory::{Error, tags};
 use crate::last_time::LastTime;
 use crate::tagging::Pool;
@@ -29,16 +29,15 @@ impl Replica {
         self.pool.close().await;
     }
 
-    async fn read(&self, shop: ShopId, items: &[ItemId], limit: Duration) -> Option<Counts> {
+    async fn read(&self, items: &[Item], limit: Duration) -> Option<Counts> {
         if self.failed.within(REST) {
             return None;
         }
-        let error =
-            match tokio::time::timeout(limit, counts::of_items(&self.pool, shop, items)).await {
-                Ok(Ok(counts)) => return Some(counts),
-                Ok(Err(error)) => error.to_string(),
-                Err(_) => format!("no answer in {limit:?}"),
-            };
+        let error = match tokio::time::timeout(limit, counts::of_items(&self.pool, items)).await {
+            Ok(Ok(counts)) => return Some(counts),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("no answer in {limit:?}"),
+        };
         if self.failed.first_in(REST) {
             tracing::warn!(error, "the replica failed: reading availability from the primary");
         }
@@ -47,22 +46,15 @@ impl Replica {
     }
 }
 
-pub(crate) async fn read(
-    store: &Store,
-    shop: ShopId,
-    items: &[ItemId],
-) -> Result<Availability, Error> {
-    let answer = |counts: Counts, from_replica| Availability {
-        levels: counts.iter().map(|(at, count)| count.level(at.item, at.location)).collect(),
-        from_replica,
-    };
+pub(crate) async fn read(store: &Store, items: &[Item]) -> Result<Availability, Error> {
     if let Some(replica) = &store.replica {
-        match replica.read(shop, items, store.options.timeout / 4).await {
-            Some(counts) => return Ok(answer(counts, true)),
+        match replica.read(items, store.options.timeout / 4).await {
+            Some(counts) => return Ok(Availability::of(&counts, true)),
             None => telemetry::replica_fallback(),
         }
     }
     let _connection = store.readers.acquire().await;
     let pool = store.pool(tags::AVAILABILITY);
-    Ok(answer(retry(|| async { Ok(counts::of_items(&pool, shop, items).await?) }).await?, false))
+    let counts = retry(|| async { Ok(counts::of_items(&pool, items).await?) }).await?;
+    Ok(Availability::of(&counts, false))
 }

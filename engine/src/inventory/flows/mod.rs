@@ -5,6 +5,7 @@
 
 pub(super) mod audit;
 pub(super) mod availability;
+pub(super) mod copy;
 pub(super) mod expire;
 pub(super) mod refill;
 pub(super) mod reserve_fast;
@@ -14,6 +15,7 @@ mod secure;
 pub(super) mod settle;
 mod survey;
 pub(super) mod sweep;
+mod writes;
 
 use super::Error;
 use super::model::ids::Place;
@@ -32,7 +34,7 @@ impl Walk {
     const PAGE: usize = 200;
 
     /// The next page. It is `None` at the end, and the walk then starts over.
-    async fn next(&mut self, pool: &Pool) -> Result<Option<Vec<Place>>, Error> {
+    pub(super) async fn next(&mut self, pool: &Pool) -> Result<Option<Vec<Place>>, Error> {
         let page = stock::page(pool, self.after, Self::PAGE).await?;
         self.after = page.last().copied();
         Ok(self.after.map(|_| page))

@@ -89,7 +89,7 @@ async fn plan(
     results: &mut BTreeMap<usize, Fast>,
 ) -> Result<Vec<Open>, Error> {
     let (doubtful, mut open): (Vec<Open>, Vec<Open>) = (orders.iter())
-        .map(|order| first_choice(order.shop, &order.cart.lines))
+        .map(|order| first_choice(order.shop, order.wanted()))
         .enumerate()
         .partition(|(at, plan)| {
             units_of(orders[*at].shop, plan).any(|(place, _)| store.hints.get(place).dry)

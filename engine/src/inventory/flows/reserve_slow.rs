@@ -88,7 +88,7 @@ async fn decide(store: &Store, orders: &[&Order]) -> Result<Vec<Outcome>, Error>
         if let Some(record) = known.get(&order.key.id) {
             return record.reserved_again(order);
         }
-        let record = Record::new(order, secured.take(order.shop, &order.cart.lines)?, now);
+        let record = Record::new(order, secured.take(order.shop, order.wanted())?, now);
         winners.entry(order.key.id).or_insert(record).answer()
     };
     let outcomes = orders.iter().map(outcome).collect();

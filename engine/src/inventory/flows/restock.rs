@@ -2,43 +2,31 @@
 
 use super::expire::{self, Expiry};
 use crate::inventory::hints::Why;
-use crate::inventory::model::ids::{Key, Place, ShopId};
+use crate::inventory::model::ids::Place;
+use crate::inventory::model::request::{Restock, Restocked};
 use crate::inventory::model::reservation::{Answer, Outcome, Record, State};
-use crate::inventory::model::stock::{Amount, Count, StockChange, StockChanged, unsigned};
+use crate::inventory::model::stock::{Amount, Count, StockChange, unsigned};
 use crate::inventory::retry::retry;
 use crate::inventory::store::Store;
 use crate::inventory::tables::ledger::{self, Entry, Reason};
-use crate::inventory::tables::requests::{self, Request};
 use crate::inventory::tables::sql::{self, Locked, MAX_LIST};
 use crate::inventory::tables::units::{self, Wanted};
-use crate::inventory::tables::{counts, holds, reservations, stock};
+use crate::inventory::tables::{counts, holds, requests, reservations, stock};
 use crate::inventory::{Error, Refusal, tags};
 use crate::tagging::Transaction;
 use crate::telemetry::Mode;
 
-pub(crate) async fn run(
-    store: &Store,
-    shop: ShopId,
-    key: &Key,
-    change: StockChange,
-) -> Outcome<StockChanged> {
-    let place = Place { shop, item: change.item, location: change.location };
-    store.turns.at(place, retry(|| attempt(store, place, key, change))).await
+pub(crate) async fn run(store: &Store, restock: &Restock) -> Outcome<Restocked> {
+    store.turns.at(restock.place(), retry(|| attempt(store, restock))).await
 }
 
-async fn attempt(
-    store: &Store,
-    place: Place,
-    key: &Key,
-    change: StockChange,
-) -> Outcome<StockChanged> {
-    let fingerprint = change.fingerprint();
+async fn attempt(store: &Store, restock: &Restock) -> Outcome<Restocked> {
+    let (place, key, change) = (restock.place(), &restock.key, restock.change);
     let mut tx = store.begin(tags::STOCK).await?;
     let mut row = stock::create_and_lock(&mut tx, place).await?;
     if let Some(earlier) = requests::read(&mut tx, &[key.id]).await?.remove(&key.id) {
         tx.rollback().await?;
-        let result = earlier.result.filter(|_| earlier.fingerprint == fingerprint);
-        return result.map(|value| Answer { value, replayed: true }).ok_or(Error::KeyReused);
+        return restock.replayed(earlier);
     }
 
     let mut cut = Cut { place, change, expiry: Expiry::default(), revoked: Vec::new() };
@@ -59,16 +47,12 @@ async fn attempt(
     };
     let entry = Entry { place, at: sql::clock(&mut tx).await?, source: key.id, delta };
     ledger::append(&mut tx, reason, &[(entry, key.text.clone())]).await?;
-    let value = StockChanged {
-        level: count.level(place.item, place.location),
-        revoked: cut.revoked.iter().map(|record| record.key.text.clone()).collect(),
-    };
-    let request = Request { shop: place.shop, fingerprint, result: Some(value.clone()) };
-    requests::insert(&mut tx, &[(key.id, request)].into()).await?;
+    let value = Restocked::new(place, count, delta, cut.revoked);
+    requests::insert(&mut tx, &[(key.id, restock.request(&value))].into()).await?;
     tx.commit().await?;
 
     store.note_expired(Mode::Inline, &cut.expiry.ended);
-    let freed = cut.revoked.iter().flat_map(Record::places);
+    let freed = value.ended.iter().flat_map(Record::places);
     store.hints.want_refill(Why::MoreStock, freed.chain([place]));
     Ok(Answer { value, replayed: false })
 }

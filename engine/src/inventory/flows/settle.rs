@@ -3,17 +3,15 @@
 use std::sync::Arc;
 
 use super::secure::Secured;
-use crate::inventory::hints::Why;
+use super::writes::Writes;
 use crate::inventory::model::allocate::Units;
 use crate::inventory::model::cart::Line;
-use crate::inventory::model::reservation::{Outcome, Record, State};
+use crate::inventory::model::reservation::{Outcome, Record};
 use crate::inventory::model::transition::{Action, Decision, Transition};
 use crate::inventory::retry::{is_duplicate, retry};
 use crate::inventory::store::Store;
-use crate::inventory::tables::ledger::{self, Entry, Reason};
-use crate::inventory::tables::requests::{self, Request, Requests};
 use crate::inventory::tables::sql::Locked;
-use crate::inventory::tables::{holds, reservations};
+use crate::inventory::tables::{requests, reservations};
 use crate::inventory::{Error, Refusal, tags};
 use crate::tagging::{Tag, Transaction};
 
@@ -34,7 +32,7 @@ pub(crate) async fn claim_together(
     let mut tx = store.begin(tags::CLAIM).await?;
     let steps = apply(&mut tx, &claims, Locked::Skip, None).await?;
     tx.commit().await?;
-    claims.iter().zip(&steps).for_each(|(claim, step)| note_freed(&store, claim, step));
+    steps.iter().for_each(|step| note_freed(&store, step));
     Ok(steps)
 }
 
@@ -118,7 +116,7 @@ async fn attempt(
     if let Some(secured) = secured {
         secured.note_committed(store);
     }
-    note_freed(store, change, &step);
+    note_freed(store, &step);
     Ok(step)
 }
 
@@ -143,62 +141,27 @@ async fn apply(
             (Ok(Decision::Becomes(next)), _) => Ok(next),
             (Ok(Decision::NeedsStock(lines)), None) => return Step::NeedsStock(lines),
             (Ok(Decision::NeedsStock(lines)), Some(secured)) => {
-                claim_late(&record, &lines, secured)
+                let taken = secured.take(record.shop, &lines);
+                taken.map(|allocations| record.claimed_late(allocations)).map_err(Error::from)
             }
             (Err(error), _) => Err(error),
         };
-        Step::Done(next.and_then(|next| writes.add(change, record, next)))
+        Step::Done(next.and_then(|next| {
+            let outcome = next.answer();
+            writes.requests.insert(change.key.id, change.request());
+            writes.add(Some(record), next, &change.key.text);
+            outcome
+        }))
     };
     let steps = changes.iter().map(step).collect();
     writes.send(tx).await?;
     Ok(steps)
 }
 
-fn claim_late(record: &Record, lines: &[Line], secured: &mut Secured) -> Result<Record, Error> {
-    let mut allocations = secured.take(record.shop, lines)?;
-    allocations.iter_mut().for_each(|part| part.claimed = part.quantity);
-    Ok(Record { state: State::Claimed, allocations, ..record.clone() })
-}
-
-#[derive(Default)]
-struct Writes {
-    before: Vec<Record>,
-    after: Vec<Record>,
-    entries: Vec<(Entry, String)>,
-    requests: Requests,
-}
-
-impl Writes {
-    fn add(&mut self, change: &Transition, before: Record, after: Record) -> Outcome {
-        for part in after.allocations.iter().filter(|part| part.claimed > 0) {
-            let (place, delta) = (part.place(after.shop), -i64::from(part.claimed));
-            let entry = Entry { place, at: after.now, source: after.key.id, delta };
-            self.entries.push((entry, change.key.text.clone()));
-        }
-        let request = Request { shop: change.shop, fingerprint: change.fingerprint, result: None };
-        self.requests.insert(change.key.id, request);
-        let outcome = after.answer();
-        self.before.push(before);
-        self.after.push(after);
-        outcome
-    }
-
-    async fn send(&self, tx: &mut Transaction<'_>) -> Result<(), sqlx::Error> {
-        reservations::save(tx, &self.after).await?;
-        holds::delete(tx, &self.before).await?;
-        holds::insert(tx, &self.after).await?;
-        ledger::append(tx, Reason::Claim, &self.entries).await?;
-        requests::insert(tx, &self.requests).await
-    }
-}
-
-/// Tells the replenisher of units that were given back.
-fn note_freed(store: &Store, change: &Transition, step: &Step) {
+fn note_freed(store: &Store, step: &Step) {
     if let Step::Done(Ok(answer)) = step
         && !answer.replayed
-        && answer.value.state != State::Held
     {
-        let freed = answer.value.allocations.iter().filter(|part| part.claimed < part.quantity);
-        store.hints.want_refill(Why::MoreStock, freed.map(|part| part.place(change.shop)));
+        store.note_freed(&answer.value);
     }
 }

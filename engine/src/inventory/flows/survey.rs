@@ -3,8 +3,9 @@
 use crate::inventory::model::allocate::{Allocation, Units};
 use crate::inventory::model::cart::Order;
 use crate::inventory::model::reservation::Outcome;
+use crate::inventory::model::stock::Counts;
 use crate::inventory::store::Store;
-use crate::inventory::tables::counts::{self, Counts};
+use crate::inventory::tables::counts;
 use crate::inventory::tables::reservations::{self, Records};
 use crate::inventory::{Error, Refusal, tags};
 
@@ -30,7 +31,7 @@ impl Survey {
         let keys: Vec<_> = orders.iter().map(|order| order.key.id).collect();
         let known = reservations::read(&pool, &keys).await?;
 
-        let available: Units = counts.iter().map(|(&at, count)| (at, count.available())).collect();
+        let available = Units::available_in(&counts);
         for (shop, line) in lines() {
             if let Some(first) = line.places(shop).next() {
                 let dry = available.at(first) < line.quantity.into();
@@ -44,7 +45,7 @@ impl Survey {
         if let Some(record) = self.known.get(&order.key.id) {
             return Verdict::Settled(record.reserved_again(order));
         }
-        match self.available.plan(order.shop, &order.cart.lines) {
+        match self.available.plan(order.shop, order.wanted()) {
             Ok(plan) => Verdict::Try(plan),
             Err(shortages) => Verdict::Settled(Err(Refusal::SoldOut(shortages).into())),
         }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cart::Line;
 use super::ids::{ItemId, LocationId, Place, ShopId};
+use super::stock::Counts;
 
 /// Units of one item that a reservation has at one location.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +70,18 @@ impl Units {
             line.places(shop).map(move |place| (place, line.quantity.into()))
         };
         lines.into_iter().flat_map(wanted).collect()
+    }
+
+    /// The same, for carts that the caller does not keep.
+    pub(crate) fn used_by(carts: impl IntoIterator<Item = (ShopId, Vec<Line>)>) -> Self {
+        let units = |(shop, lines): (ShopId, Vec<Line>)| {
+            Self::wanted_by(lines.iter().map(|line| (shop, line))).0
+        };
+        carts.into_iter().flat_map(units).collect()
+    }
+
+    pub(crate) fn available_in(counts: &Counts) -> Self {
+        counts.iter().map(|(&place, count)| (place, count.available())).collect()
     }
 
     pub(crate) fn at(&self, place: Place) -> u64 {

@@ -3,6 +3,7 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::ids::{ItemId, Key, LocationId, Place, ShopId};
@@ -61,6 +62,16 @@ pub(crate) struct Order {
     pub(crate) shop: ShopId,
     pub(crate) key: Key,
     pub(crate) cart: Cart,
+    pub(crate) decided: Option<Decided>,
+}
+
+/// What another store made of an order. A copy takes the same units, until the same time.
+#[derive(Clone, Debug)]
+pub(crate) struct Decided {
+    /// One for each allocation.
+    pub(crate) lines: Vec<Line>,
+    pub(crate) created_at: Timestamp,
+    pub(crate) expires_at: Timestamp,
 }
 
 impl Order {
@@ -71,15 +82,21 @@ impl Order {
         ttl: Duration,
     ) -> Result<Self, Error> {
         let key = Key::of_reservation(shop, key)?;
-        Ok(Self { shop, key, cart: Cart { lines: merge(lines)?, ttl_ms: checked_ttl_ms(ttl)? } })
+        let cart = Cart { lines: merge(lines)?, ttl_ms: checked_ttl_ms(ttl)? };
+        Ok(Self { shop, key, cart, decided: None })
+    }
+
+    /// The lines to find units for.
+    pub(crate) fn wanted(&self) -> &[Line] {
+        self.decided.as_ref().map_or(&self.cart.lines, |decided| &decided.lines)
     }
 
     pub(crate) fn lines(&self) -> impl Iterator<Item = (ShopId, &Line)> {
-        self.cart.lines.iter().map(|line| (self.shop, line))
+        self.wanted().iter().map(|line| (self.shop, line))
     }
 
     pub(crate) fn places(&self) -> impl Iterator<Item = Place> {
-        self.cart.lines.iter().flat_map(|line| line.places(self.shop))
+        self.wanted().iter().flat_map(|line| line.places(self.shop))
     }
 }
 

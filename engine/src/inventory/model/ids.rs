@@ -45,6 +45,20 @@ pub(crate) struct Place {
     pub(crate) location: LocationId,
 }
 
+/// One item, at all of its locations.
+pub(crate) type Item = (ShopId, ItemId);
+
+impl Place {
+    pub(crate) fn item(self) -> Item {
+        (self.shop, self.item)
+    }
+
+    /// For people to read.
+    pub(crate) fn name(self) -> String {
+        format!("shop {}, item {}, location {}", self.shop, self.item, self.location)
+    }
+}
+
 /// A caller's name for a reservation or a request.
 #[derive(Clone, Debug)]
 pub(crate) struct Key {
@@ -83,6 +97,10 @@ impl RowId {
 
     pub(crate) fn hex(self) -> String {
         format!("{:032x}", self.0)
+    }
+
+    pub(crate) fn from_hex(hex: &str) -> Option<Self> {
+        u128::from_str_radix(hex, 16).ok().map(Self)
     }
 }
 

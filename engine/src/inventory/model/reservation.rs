@@ -69,13 +69,22 @@ pub(crate) struct Answer<T> {
     pub(crate) replayed: bool,
 }
 
-pub(crate) type Outcome<T = Reservation> = Result<Answer<T>, Error>;
+pub(crate) type Outcome<T = Record> = Result<Answer<T>, Error>;
 
 impl Record {
     pub(crate) fn new(order: &Order, allocations: Vec<Allocation>, now: Timestamp) -> Self {
-        let Order { shop, key, cart } = order.clone();
-        let expires_at = deadline(now, cart.ttl_ms);
-        Self { shop, key, state: State::Held, cart, allocations, created_at: now, expires_at, now }
+        let Order { shop, key, cart, decided } = order.clone();
+        let (created_at, expires_at) = match decided {
+            Some(decided) => (decided.created_at, decided.expires_at),
+            None => (now, deadline(now, cart.ttl_ms)),
+        };
+        Self { shop, key, state: State::Held, cart, allocations, created_at, expires_at, now }
+    }
+
+    /// For people to read.
+    pub(crate) fn name(&self) -> String {
+        let state = format!("{:?}", self.state_now()).to_lowercase();
+        format!("shop {}, {state} reservation {:?}", self.shop, self.key.text)
     }
 
     pub(crate) fn is_overdue(&self) -> bool {
@@ -94,18 +103,24 @@ impl Record {
         units_of(self.shop, &self.allocations)
     }
 
-    pub(crate) fn view(&self) -> Reservation {
+    pub(crate) fn view(self) -> Reservation {
         Reservation {
-            key: self.key.text.clone(),
             state: self.state_now(),
-            allocations: self.allocations.clone(),
+            key: self.key.text,
+            allocations: self.allocations,
             created_at: self.created_at,
             expires_at: self.expires_at,
         }
     }
 
     pub(crate) fn answer(&self) -> Outcome {
-        Ok(Answer { value: self.view(), replayed: false })
+        Ok(Answer { value: self.clone(), replayed: false })
+    }
+
+    /// What a late claim makes of it, with units that were found in free stock.
+    pub(crate) fn claimed_late(&self, mut allocations: Vec<Allocation>) -> Self {
+        allocations.iter_mut().for_each(|part| part.claimed = part.quantity);
+        Self { state: State::Claimed, allocations, ..self.clone() }
     }
 
     /// The answer to another reserve with this key.
@@ -114,7 +129,7 @@ impl Record {
     }
 
     pub(crate) fn replayed(&self, same_content: bool) -> Outcome {
-        same_content.then(|| Answer { value: self.view(), replayed: true }).ok_or(Error::KeyReused)
+        same_content.then(|| Answer { value: self.clone(), replayed: true }).ok_or(Error::KeyReused)
     }
 }
 

@@ -1,8 +1,10 @@
 //! Stock on hand, and the arithmetic of the invariant: pooled + held ≤ on hand.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::ids::{ItemId, LocationId, RowId};
+use super::ids::{ItemId, LocationId, Place, RowId};
 use crate::inventory::{Error, Refusal};
 
 const MAX_ON_HAND: i64 = 1_000_000_000_000;
@@ -102,6 +104,13 @@ pub struct Availability {
     pub from_replica: bool,
 }
 
+impl Availability {
+    pub(crate) fn of(counts: &Counts, from_replica: bool) -> Self {
+        let levels = counts.iter().map(|(at, count)| count.level(at.item, at.location)).collect();
+        Self { levels, from_replica }
+    }
+}
+
 /// One place's numbers, from one snapshot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Count {
@@ -111,6 +120,9 @@ pub(crate) struct Count {
     pub(crate) held: i64,
     pub(crate) overdue: i64,
 }
+
+/// A place whose stock was never set is left out.
+pub(crate) type Counts = BTreeMap<Place, Count>;
 
 impl Count {
     /// Units that are neither pooled nor held. Below zero, the invariant is broken.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::cart::{Line, add_quantity, check_line_count, checked_ttl_ms};
 use super::ids::{ItemId, Key, RowId, ShopId};
+use super::request::Request;
 use super::reservation::{Record, Reservation, State, deadline};
 use crate::inventory::{Error, Refusal};
 
@@ -112,6 +113,10 @@ impl Transition {
         };
         let key = Key::new(kind, shop, key)?;
         Ok(Self { shop, reservation, key, fingerprint: RowId::hash(&content), action })
+    }
+
+    pub(crate) fn request(&self) -> Request {
+        Request { shop: self.shop, fingerprint: self.fingerprint, result: None }
     }
 
     pub(crate) fn decide(&self, record: &Record) -> Result<Decision, Error> {

@@ -1,15 +1,10 @@
 //! The invariant's numbers, each set of them from one statement and so from one snapshot.
 
-use std::collections::BTreeMap;
-
 use sqlx::Error;
 
 use super::sql::{self, PLACE, Reader, number};
-use crate::inventory::model::ids::{ItemId, Place, ShopId};
-use crate::inventory::model::stock::Count;
-
-/// A place whose stock was never set is left out.
-pub(crate) type Counts = BTreeMap<Place, Count>;
+use crate::inventory::model::ids::{Item, Place};
+use crate::inventory::model::stock::{Count, Counts};
 
 /// Counts on the primary. Under the stock rows' locks, `unpooled` can only grow afterwards.
 pub(crate) async fn at<'c>(from: impl Reader<'c>, places: &[Place]) -> Result<Counts, Error> {
@@ -24,12 +19,9 @@ pub(crate) async fn at<'c>(from: impl Reader<'c>, places: &[Place]) -> Result<Co
 }
 
 /// Counts every location of the items, but not their pools. A replica may answer.
-pub(crate) async fn of_items<'c>(
-    from: impl Reader<'c>,
-    shop: ShopId,
-    items: &[ItemId],
-) -> Result<Counts, Error> {
-    let filter = format!("shop_id = {shop} AND inventory_item_id IN ({})", sql::list(items));
+pub(crate) async fn of_items<'c>(from: impl Reader<'c>, items: &[Item]) -> Result<Counts, Error> {
+    let items = sql::list(items.iter().map(|(shop, item)| format!("({shop}, {item})")));
+    let filter = format!("(shop_id, inventory_item_id) IN ({items})");
     decode(&sql::read(from, select(&filter, "0")).await?)
 }
 

@@ -10,6 +10,7 @@
 
 pub(super) mod checks;
 pub(super) mod counts;
+pub(super) mod cutover;
 pub(super) mod holds;
 pub(super) mod ledger;
 pub(super) mod requests;

@@ -1,36 +1,39 @@
 //! `reservation_requests`: the keys of claims, releases, extensions and changes in stock.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::json;
 use sqlx::Error;
 
-use super::sql;
+use super::sql::{self, MAX_LIST, Reader};
 use crate::inventory::model::ids::{RowId, ShopId};
-use crate::inventory::model::stock::StockChanged;
+use crate::inventory::model::request::{Request, Requests};
 use crate::tagging::{Pool, Transaction};
-
-#[derive(Clone, Debug)]
-pub(crate) struct Request {
-    pub(crate) shop: ShopId,
-    pub(crate) fingerprint: RowId,
-    pub(crate) result: Option<StockChanged>,
-}
-
-pub(crate) type Requests = BTreeMap<RowId, Request>;
 
 /// Call it after locking what the requests change, so that an earlier attempt has finished.
 pub(crate) async fn read(tx: &mut Transaction<'_>, ids: &[RowId]) -> Result<Requests, Error> {
+    if ids.is_empty() {
+        return Ok(Requests::new());
+    }
+    select(tx, &format!("id IN ({})", sql::list(ids))).await
+}
+
+/// The next keys that were used less than `age` ago, in the order of their ids.
+pub(crate) async fn page(pool: &Pool, from: RowId, age: Duration) -> Result<Requests, Error> {
+    let young = format!("created_at > {}", sql::ago(age));
+    select(pool, &format!("id >= {from} AND {young} ORDER BY id LIMIT {MAX_LIST}")).await
+}
+
+async fn select<'c>(from: impl Reader<'c>, filter: &str) -> Result<Requests, Error> {
     let select = format!(
-        "SELECT id, shop_id, fingerprint, result FROM reservation_requests WHERE id IN ({})",
-        sql::list(ids),
+        "SELECT id, shop_id, fingerprint, result FROM reservation_requests \
+         FORCE INDEX (PRIMARY) WHERE {filter}"
     );
     let read = |row| {
         let (shop, fingerprint) = (ShopId(sql::number(row, 1)?), sql::id(row, 2)?);
         Ok((sql::id(row, 0)?, Request { shop, fingerprint, result: sql::json(row, 3)? }))
     };
-    sql::rows(tx, select).await?.iter().map(read).collect()
+    sql::read(from, select).await?.iter().map(read).collect()
 }
 
 pub(crate) async fn insert(tx: &mut Transaction<'_>, requests: &Requests) -> Result<(), Error> {

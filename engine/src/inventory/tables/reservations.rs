@@ -22,6 +22,12 @@ pub(crate) async fn read<'c>(from: impl Reader<'c>, ids: &[RowId]) -> Result<Rec
     sql::read(from, select(ids)).await?.iter().map(decode).collect()
 }
 
+/// The next reservations in the order of their ids.
+pub(crate) async fn page(pool: &Pool, from: RowId) -> Result<Records, Error> {
+    let select = select_where(&format!("id >= {from} ORDER BY id LIMIT {MAX_LIST}"));
+    sql::read(pool, select).await?.iter().map(decode).collect()
+}
+
 /// Locks the rows in key order.
 pub(crate) async fn lock(
     tx: &mut Transaction<'_>,
@@ -39,13 +45,16 @@ pub(crate) async fn lock(
 }
 
 fn select(ids: &[RowId]) -> String {
+    select_where(&format!("id IN ({})", sql::list(ids)))
+}
+
+fn select_where(filter: &str) -> String {
     format!(
         "SELECT id, shop_id, reservation_key, JSON_QUOTE(CONCAT(state)), cart, allocations, {}, {}, {} \
-         FROM reservation_records FORCE INDEX (PRIMARY) WHERE id IN ({})",
+         FROM reservation_records FORCE INDEX (PRIMARY) WHERE {filter}",
         sql::micros("created_at"),
         sql::micros("expires_at"),
         sql::now(),
-        sql::list(ids),
     )
 }
 
@@ -79,15 +88,17 @@ pub(crate) async fn insert(tx: &mut Transaction<'_>, records: &Records) -> Resul
     let insert = format!(
         "INSERT INTO reservation_records (id, shop_id, reservation_key, state, cart, allocations, \
          created_at, updated_at, expires_at) \
-         SELECT UNHEX(id), shop, name, state, cart, allocations, now, now, expires_at \
+         SELECT UNHEX(id), shop, name, state, cart, allocations, created_at, now, expires_at \
          FROM JSON_TABLE(?, '$[*]' COLUMNS ({CHANGING_COLUMNS}, shop BIGINT UNSIGNED PATH '$.shop', \
-         name VARCHAR(255) CHARACTER SET utf8mb4 PATH '$.key', cart JSON PATH '$.cart')) AS j"
+         name VARCHAR(255) CHARACTER SET utf8mb4 PATH '$.key', cart JSON PATH '$.cart', \
+         created_at DATETIME(6) PATH '$.created_at')) AS j"
     );
     let row = |record: &Record| {
         let mut row = changing_columns(record);
         row["shop"] = json!(record.shop);
         row["key"] = json!(record.key.text);
         row["cart"] = json!(record.cart);
+        row["created_at"] = json!(sql::datetime(record.created_at));
         row
     };
     sql::write_json(tx, insert, records.values().map(row).collect()).await

@@ -9,8 +9,10 @@ use crate::tagging::{Pool, PoolOptions, error_number};
 
 /// Not sqlx's default name: the application may keep its own migrations in the same database.
 const TABLE: &str = "reservation_migrations";
-const NO_SUCH_TABLE: u16 = 1146;
+pub(super) const NO_SUCH_TABLE: u16 = 1146;
 const NO_DATABASE_SELECTED: u16 = 1046;
+/// Only a cut-over uses the table of the migration after it.
+const NEEDED: i64 = 6;
 
 fn migrator() -> Migrator {
     let mut migrator = sqlx::migrate!("./migrations");
@@ -49,11 +51,10 @@ pub async fn migrate(url: &str) -> Result<(), Error> {
 }
 
 pub(crate) async fn check(pool: &Pool) -> Result<(), Error> {
-    let needed = migrator().iter().map(|migration| migration.version).max().unwrap_or(0);
     let found = version(pool).await?;
-    if found < needed {
+    if found < NEEDED {
         return Err(Error::Schema(format!(
-            "the database has schema version {found} and {needed} is needed: \
+            "the database has schema version {found} and {NEEDED} is needed: \
              run `holdtime-engine migrate`"
         )));
     }

@@ -1,0 +1,93 @@
+//! Setting and adjusting a legacy store's stock.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use super::draft::{Draft, later};
+use super::format::{self, REQUEST, RESERVATION};
+use super::store::Hold;
+use super::{Legacy, MAX_LOOKS, failed, kept_changing};
+use crate::inventory::model::ids::{Place, RowId};
+use crate::inventory::model::request::{Restock, Restocked};
+use crate::inventory::model::reservation::{Answer, Outcome, Record};
+use crate::inventory::model::stock::{Amount, unsigned};
+use crate::inventory::tables::sql::MAX_LIST;
+use crate::inventory::{Error, Refusal, State};
+
+/// Should the process die in the middle of a forced cut, its units are for sale again after this.
+const SET_ASIDE_FOR: Duration = Duration::from_secs(10);
+
+impl Legacy {
+    pub(in super::super) async fn restock(&self, restock: &Restock) -> Outcome<Restocked> {
+        let (place, id) = (restock.place(), restock.key.id);
+        let names = vec![REQUEST.name(id), format::last_change(place)];
+        // A forced cut first holds the units that it cuts, or buyers could outrun it for ever.
+        let mut aside: Option<Hold> = None;
+        for _ in 0..MAX_LOOKS {
+            let mut draft = Draft::read(self, names.clone(), &[place.item()]).await?;
+            if let Some(earlier) = draft.request(id)? {
+                return restock.replayed(earlier);
+            }
+            aside.take_if(|hold| hold.expires_at <= draft.now);
+            let mut count = draft.counts.get(&place).copied().unwrap_or_default();
+            count.held -= aside.as_ref().map_or(0, |hold| hold.quantity);
+            let delta = match restock.change.amount {
+                Amount::Adjust(delta) if restock.is_copy() => delta,
+                _ => restock.change.target(count.on_hand)? - count.on_hand,
+            };
+            count.on_hand += delta;
+
+            let mut ended = Vec::new();
+            if delta < 0 && count.held > count.on_hand && !restock.is_copy() {
+                if !restock.change.force {
+                    return Err(Refusal::BelowHeld { held: unsigned(count.held) }.into());
+                }
+                if aside.is_none() {
+                    let (name, expires_at) = (REQUEST.name(id), later(draft.now, SET_ASIDE_FOR));
+                    let hold = aside.insert(Hold { name, quantity: -delta, expires_at });
+                    draft.counter(place).hold.push(hold.clone());
+                    draft.commit(true).await?;
+                    continue;
+                }
+                for record in self.newest_first(&mut draft, place).await? {
+                    if count.held > count.on_hand {
+                        let here = record.units().filter(|(at, _)| *at == place);
+                        count.held -= here.map(|(_, units)| units as i64).sum::<i64>();
+                        let revoked = Record { state: State::Revoked, ..record.clone() };
+                        draft.put_reservation(Some(&record), &revoked);
+                        ended.push(revoked);
+                    }
+                }
+                // Claims took the rest since the look.
+                if count.held > count.on_hand {
+                    continue;
+                }
+            }
+
+            // A claim since the look takes from on hand and held alike, and comes after this.
+            let value = Restocked::new(place, count, delta, ended);
+            draft.counter(place).delta += delta;
+            draft.counter(place).release.extend(aside.clone());
+            draft.put(format::last_change(place), id.hex(), None);
+            draft.put_request(id, &restock.request(&value));
+            if draft.commit(restock.is_copy()).await? {
+                return Ok(Answer { value, replayed: false });
+            }
+        }
+        Err(kept_changing())
+    }
+
+    async fn newest_first(&self, draft: &mut Draft<'_>, at: Place) -> Result<Vec<Record>, Error> {
+        let names = self.store.holds(at.shop, at.item, at.location).await.map_err(failed)?;
+        let ids: Vec<RowId> = names.iter().filter_map(|name| RESERVATION.id(name)).collect();
+        let mut held = Vec::new();
+        for ids in ids.chunks(MAX_LIST) {
+            draft.read_too(ids.iter().map(|&id| RESERVATION.name(id)).collect()).await?;
+            for &id in ids {
+                held.extend(draft.reservation(id)?.filter(|record| record.state == State::Held));
+            }
+        }
+        held.sort_by_key(|record| Reverse((record.created_at, record.key.id)));
+        Ok(held)
+    }
+}

@@ -1,0 +1,133 @@
+//! Both stores behind one face, so that all else is the same in either direction.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_stream::try_stream;
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+
+use super::legacy::{Legacy, Taking};
+use super::switch::Side;
+use super::write::Write;
+use crate::inventory::database::Database;
+use crate::inventory::flows::{Walk, copy};
+use crate::inventory::model::copy::Duplicate;
+use crate::inventory::model::ids::{Item, Place, RowId};
+use crate::inventory::model::request::Requests;
+use crate::inventory::model::reservation::{Outcome, Record};
+use crate::inventory::model::stock::Counts;
+use crate::inventory::retry::retry;
+use crate::inventory::tables::reservations::{self, Records};
+use crate::inventory::tables::sql::MAX_LIST;
+use crate::inventory::tables::{counts, requests};
+use crate::inventory::{Error, tags};
+
+#[derive(Clone)]
+pub(super) struct Stores {
+    pub(super) legacy: Legacy,
+    pub(super) mysql: Arc<Database>,
+}
+
+/// A part of all that a store has.
+#[derive(Default)]
+pub(super) struct Contents {
+    pub(super) records: Records,
+    pub(super) requests: Requests,
+    pub(super) items: Vec<Item>,
+}
+
+impl Stores {
+    pub(super) async fn write<W: Write>(&self, side: Side, write: &Arc<W>) -> Outcome<W::Done> {
+        match side {
+            Side::Legacy => retry(|| write.on_legacy(&self.legacy)).await,
+            Side::MySql => Arc::clone(write).on_mysql(&self.mysql).await,
+        }
+    }
+
+    /// Gives the reservation as the store has it afterwards. MySQL refuses one that it has no units
+    /// for, whatever `taking` says.
+    pub(super) async fn take_copy(
+        &self,
+        side: Side,
+        copy: Duplicate,
+        taking: Taking,
+    ) -> Result<Record, Error> {
+        match side {
+            Side::Legacy => self.legacy.take_copy(&copy, taking).await,
+            Side::MySql => self.mysql.take_copy(&Arc::new(copy)).await,
+        }
+    }
+
+    /// Gives those of the keys that the store did not know. With `learn`, it does afterwards.
+    pub(super) async fn unknown_requests(
+        &self,
+        side: Side,
+        requests: &Requests,
+        learn: bool,
+    ) -> Result<Vec<RowId>, Error> {
+        match side {
+            Side::Legacy => self.legacy.unknown_requests(requests, learn).await,
+            Side::MySql => retry(|| copy::requests(&self.mysql.store, requests, learn)).await,
+        }
+    }
+
+    pub(super) async fn records(&self, side: Side, ids: &[RowId]) -> Result<Records, Error> {
+        let mut records = Records::new();
+        for ids in ids.chunks(MAX_LIST) {
+            records.extend(match side {
+                Side::Legacy => retry(|| self.legacy.records(ids)).await?,
+                Side::MySql => self.mysql.records(tags::RECONCILE, ids).await?,
+            });
+        }
+        Ok(records)
+    }
+
+    /// Each item is read at one moment, and never from a replica.
+    pub(super) async fn counts(&self, side: Side, items: &[Item]) -> Result<Counts, Error> {
+        let (pool, mut all) = (self.mysql.store.pool(tags::RECONCILE), Counts::new());
+        for items in items.chunks(MAX_LIST) {
+            all.extend(match side {
+                Side::Legacy => retry(|| self.legacy.counts(items)).await?,
+                Side::MySql => {
+                    retry(|| async { Ok(counts::of_items(&pool, items).await?) }).await?
+                }
+            });
+        }
+        Ok(all)
+    }
+
+    /// All that is in the store from start to end, and some of what comes and goes meanwhile.
+    /// Keys that are older than `max_age` may be left out.
+    pub(super) fn contents(
+        &self,
+        side: Side,
+        max_age: Duration,
+    ) -> BoxStream<'_, Result<Contents, Error>> {
+        if side == Side::Legacy {
+            return self.legacy.contents();
+        }
+        let pool = self.mysql.store.pool(tags::RECONCILE);
+        let after = |last: Option<&RowId>| last?.0.checked_add(1).map(RowId);
+        let pages = try_stream! {
+            let mut next = Some(RowId(0));
+            while let Some(from) = next {
+                let records = reservations::page(&pool, from).await?;
+                next = after(records.keys().next_back());
+                yield Contents { records, ..Contents::default() };
+            }
+            let mut next = Some(RowId(0));
+            while let Some(from) = next {
+                let requests = requests::page(&pool, from, max_age).await?;
+                next = after(requests.keys().next_back());
+                yield Contents { requests, ..Contents::default() };
+            }
+            let mut walk = Walk::default();
+            while let Some(places) = walk.next(&pool).await? {
+                let items = places.into_iter().map(Place::item).collect();
+                yield Contents { items, ..Contents::default() };
+            }
+        };
+        pages.boxed()
+    }
+}

@@ -1,0 +1,116 @@
+//! The three kinds of write: how each store runs one, and what the follower is then sent.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::legacy::Legacy;
+use crate::inventory::ShopId;
+use crate::inventory::database::Database;
+use crate::inventory::flows::restock;
+use crate::inventory::model::cart::Order;
+use crate::inventory::model::copy::Duplicate;
+use crate::inventory::model::ids::{Item, Place};
+use crate::inventory::model::request::{Restock, Restocked};
+use crate::inventory::model::reservation::{Outcome, Record};
+use crate::inventory::model::transition::Transition;
+
+pub(crate) enum Copied {
+    Reservation(Duplicate),
+    Restock(Arc<Restock>),
+}
+
+impl Copied {
+    pub(super) fn items(&self) -> Vec<Item> {
+        match self {
+            Self::Reservation(copy) => copy.record.places().map(Place::item).collect(),
+            Self::Restock(restock) => vec![restock.place().item()],
+        }
+    }
+}
+
+impl fmt::Display for Copied {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Reservation(copy) => f.write_str(&copy.record.name()),
+            Self::Restock(it) => write!(f, "{}, change {:?}", it.place().name(), it.key.text),
+        }
+    }
+}
+
+pub(in crate::inventory) trait Write: Send + Sync + 'static {
+    type Done: Send + 'static;
+
+    fn shop(&self) -> ShopId;
+
+    fn on_mysql(
+        self: Arc<Self>,
+        database: &Database,
+    ) -> impl Future<Output = Outcome<Self::Done>> + Send;
+
+    fn on_legacy(&self, legacy: &Legacy) -> impl Future<Output = Outcome<Self::Done>> + Send;
+
+    /// In the order in which the follower should take them.
+    fn copies(&self, done: &Self::Done) -> Vec<Copied>;
+}
+
+impl Write for Order {
+    type Done = Record;
+
+    fn shop(&self) -> ShopId {
+        self.shop
+    }
+
+    async fn on_mysql(self: Arc<Self>, database: &Database) -> Outcome {
+        database.reserve(self).await
+    }
+
+    async fn on_legacy(&self, legacy: &Legacy) -> Outcome {
+        legacy.reserve(self).await
+    }
+
+    fn copies(&self, done: &Record) -> Vec<Copied> {
+        vec![Copied::Reservation(Duplicate::of(done.clone()))]
+    }
+}
+
+impl Write for Transition {
+    type Done = Record;
+
+    fn shop(&self) -> ShopId {
+        self.shop
+    }
+
+    async fn on_mysql(self: Arc<Self>, database: &Database) -> Outcome {
+        database.settle(self).await
+    }
+
+    async fn on_legacy(&self, legacy: &Legacy) -> Outcome {
+        legacy.settle(self).await
+    }
+
+    fn copies(&self, done: &Record) -> Vec<Copied> {
+        let cause = Some((self.key.clone(), self.request()));
+        vec![Copied::Reservation(Duplicate { record: done.clone(), cause })]
+    }
+}
+
+impl Write for Restock {
+    type Done = Restocked;
+
+    fn shop(&self) -> ShopId {
+        self.shop
+    }
+
+    async fn on_mysql(self: Arc<Self>, database: &Database) -> Outcome<Restocked> {
+        restock::run(&database.store, &self).await
+    }
+
+    async fn on_legacy(&self, legacy: &Legacy) -> Outcome<Restocked> {
+        legacy.restock(self).await
+    }
+
+    fn copies(&self, done: &Restocked) -> Vec<Copied> {
+        let revoked = done.ended.iter().cloned().map(Duplicate::of).map(Copied::Reservation);
+        revoked.chain(self.copy(done).map(Arc::new).map(Copied::Restock)).collect()
+    }
+}
