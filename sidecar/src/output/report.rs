@@ -339,7 +339,7 @@ impl Reservations {
         for (&group, tally) in by_group.iter().filter(|(group, _)| is_engine(**group)) {
             sum += tally;
             if totals.groups.name(group) == REFILL_TAG {
-                refills += tally.transactions.iter().sum::<u64>();
+                refills += tally.transactions[Outcome::Commit as usize];
             }
         }
         let (mut nested_in, mut nested_time) = (BTreeMap::new(), 0);

@@ -22,6 +22,19 @@ fn a_transaction_goes_whole_to_its_first_tag_and_a_pin_to_its_cause() {
 }
 
 #[test]
+fn only_a_refill_that_committed_is_a_refill() {
+    let mut log = Log::default();
+    for session in 1..=4 {
+        log.run(0, session, "[inventory_refill] BEGIN");
+    }
+    log.run(10, 1, "[inventory_refill] COMMIT");
+    log.run(20, 2, "[inventory_refill] ROLLBACK");
+    log.close(30, 3);
+    let block = log.report().reservations.unwrap();
+    assert_eq!((block.transactions, block.rollbacks, block.refills), (4, 1, 1));
+}
+
+#[test]
 fn an_untagged_insert_pins_for_its_transaction() {
     let mut log = Log::default();
     log.run(0, 1, "BEGIN");
