@@ -17,6 +17,11 @@ const LOGS: [(&str, &[u8]); 2] = [
 const SETTINGS: &str = include_str!("../../demo/settings.json");
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  holdtime demo
+  holdtime demo --format html > demo.html
+  holdtime demo --serve")]
 #[command(mut_arg("listen", |arg| arg.requires("serve")))]
 #[command(mut_arg("token_file", |arg| arg.requires("serve")))]
 pub(super) struct Args {

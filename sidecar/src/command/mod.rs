@@ -10,6 +10,7 @@ mod export;
 mod file;
 mod input;
 mod layers;
+mod manual;
 mod model;
 mod report;
 mod run;
@@ -34,6 +35,13 @@ const UNUSABLE: u8 = 2;
 /// Finds which business process holds ProxySQL's MySQL connections, from its query logs
 #[derive(Parser)]
 #[command(name = "holdtime", bin_name = "holdtime", version, max_term_width = 100)]
+#[command(after_help = "Examples:
+  holdtime demo
+  holdtime report /var/lib/proxysql --pool-size 200
+  holdtime explain checkout_completion /var/lib/proxysql --since 10m
+  holdtime run --log /var/lib/proxysql --pool-size 200
+
+Exits with 0 when done, 1 if a budget or a check failed, and 2 on bad usage or unusable input.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -59,6 +67,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Print the report, or serve the web page, for a bundled capture of a real ProxySQL running out of connections
     Demo(demo::Args),
+    #[command(flatten)]
+    Manual(manual::Command),
 }
 
 /// Runs the `holdtime` command with the process's arguments, and gives its exit status.
@@ -77,6 +87,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Demo(args) => demo::run(args),
+        Command::Manual(command) => manual::run(command, Cli::command()),
     });
     match result {
         Ok(()) => ExitCode::SUCCESS,
