@@ -25,6 +25,11 @@ const UNUSABLE: u8 = 2;
 /// Reserves inventory on MySQL 8
 #[derive(Parser)]
 #[command(name = "holdtime-engine", bin_name = "holdtime-engine", version, max_term_width = 100)]
+#[command(after_help = "Examples:
+  holdtime-engine migrate --database-url mysql://app@db/shop
+  holdtime-engine serve --database-url mysql://app@db/shop
+
+Exits with 0 when done, 1 if a check failed, and 2 on bad usage or a store that cannot be used.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -47,6 +52,9 @@ enum Command {
     Audit(audit::Args),
     /// Move from Redis to MySQL, one mode at a time, and back
     #[command(subcommand)]
+    #[command(after_help = "Examples:
+  holdtime-engine cutover status --pods pods.toml
+  holdtime-engine cutover mode shadow --pods pods.toml --pod eu-1")]
     Cutover(cutover::Command),
     /// Run a flash sale against a database, and sum it up
     Sale(sale::Args),
