@@ -1,0 +1,97 @@
+"""Applies the manifest to a real API server with no nodes, and runs the containers of its pod."""
+
+import json
+import secrets
+from functools import partial
+from typing import Any
+
+from host import DEPLOY, HAS_PROXYSQL, Host, Program, expect, run
+
+# The keys of the Secrets that docs/deployment.md has the user make.
+SIDECAR_SECRET = {"admin-password": "demo-admin-password", "token": secrets.token_hex(16)}
+
+
+def check(host: Host) -> None:
+    run("promtool", "check", "config", DEPLOY / "kubernetes/prometheus.yml")
+    kubectl = start_api_server(host)
+    run(*kubectl, "create", "namespace", "shop")
+    # A Deployment is only warned of, and `run` fails on a warning.
+    run(*kubectl, "label", "namespace", "shop", "pod-security.kubernetes.io/warn=restricted")
+    kubectl += ["--namespace=shop"]
+    run(*kubectl, "apply", "--validate=strict", "--filename", DEPLOY / "kubernetes/proxysql.yaml")
+    deployment = json.loads(run(*kubectl, "get", "deployment/proxysql", "--output=json"))
+    run_pod(host, deployment["spec"]["template"]["spec"])
+
+
+def start_api_server(host: Host) -> list[str]:
+    """Gives the start of a kubectl command for it."""
+    folder, token = host.folder("cluster"), secrets.token_hex(16)
+    etcd, peers = (f"http://127.0.0.1:{host.port('etcd', port)}" for port in (2379, 2380))
+    port = host.port("api", 6443)
+    (folder / "tokens").write_text(f"{token},admin,admin,system:masters\n")
+    (folder / "kubeconfig").touch()
+    run("openssl", "ecparam", "-genkey", "-name", "prime256v1", "-noout", "-out", folder / "key")
+    host.spawn(
+        "etcd",
+        "etcd",
+        f"--data-dir={folder}/etcd",
+        f"--listen-client-urls={etcd}",
+        f"--advertise-client-urls={etcd}",
+        f"--listen-peer-urls={peers}",
+        f"--initial-advertise-peer-urls={peers}",
+        f"--initial-cluster=default={peers}",
+    )
+    host.spawn(
+        "kube-apiserver",
+        "kube-apiserver",
+        f"--etcd-servers={etcd}",
+        "--bind-address=127.0.0.1",
+        "--advertise-address=127.0.0.1",
+        "--endpoint-reconciler-type=none",
+        f"--secure-port={port}",
+        f"--cert-dir={folder}",
+        f"--token-auth-file={folder}/tokens",
+        "--service-account-issuer=check",
+        f"--service-account-key-file={folder}/key",
+        f"--service-account-signing-key-file={folder}/key",
+        "--service-cluster-ip-range=10.0.0.0/24",
+    )
+    kubectl = ["kubectl", f"--kubeconfig={folder}/kubeconfig", f"--cache-dir={folder}/cache"]
+    kubectl += [f"--server=https://127.0.0.1:{port}", f"--token={token}"]
+    kubectl += [f"--certificate-authority={folder}/apiserver.crt"]
+    host.until("the API server is ready", partial(run, *kubectl, "get", "--raw=/readyz"))
+    return kubectl
+
+
+def run_pod(host: Host, pod: dict[str, Any]) -> None:
+    folders = {
+        volume["name"]: host.folder(volume.get("secret", {}).get("secretName", volume["name"]))
+        for volume in pod["volumes"]
+    }
+    (sidecar,), (proxy,) = pod["initContainers"], pod["containers"]
+    observer, proxysql = (
+        Program(
+            container["name"],
+            container["command"],
+            {variable["name"]: variable["value"] for variable in container.get("env", [])},
+            {mount["mountPath"]: folders[mount["name"]] for mount in container["volumeMounts"]},
+        )
+        for container in (sidecar, proxy)
+    )
+    for key, value in SIDECAR_SECRET.items():
+        (host.folder("holdtime") / key).write_text(value)
+    host.install(DEPLOY / "proxysql.cnf", proxysql, host.folder("proxysql") / "proxysql.cnf")
+
+    host.start(observer)
+    probe = sidecar["livenessProbe"]["httpGet"]
+    ports = {port["name"]: port["containerPort"] for port in sidecar["ports"]}
+    get = partial(host.get, "local", ports[probe["port"]])
+    host.until("the sidecar is alive with no proxy", partial(get, probe["path"]))
+    host.start(proxysql)
+    if HAS_PROXYSQL:
+        host.until("it reads the pools", lambda: "holdtime_pool_size_" in get("/metrics"))
+        logs = observer.mounts[observer.environment["HOLDTIME_LOG"]]
+        expect(any(logs.glob("queries.log.*")), "the proxy's log is not in the sidecar's folder")
+    host.reach("local", proxy["ports"][0]["containerPort"])
+    host.expect_reachable()
+    host.finish(observer.name, stop=True)

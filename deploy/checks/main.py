@@ -1,0 +1,37 @@
+"""What deploy/check runs: main.py BINARIES [CHECK]..."""
+
+import signal
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import compose
+import kubernetes
+import systemd
+from host import HAS_PROXYSQL, Failure, Host
+
+CHECKS = {"systemd": systemd.check, "kubernetes": kubernetes.check, "compose": compose.check}
+
+
+def main(binaries: str, *names: str) -> int:
+    if unknown := set(names) - set(CHECKS):
+        print(f"error: there is no check {min(unknown)}, only {', '.join(CHECKS)}", file=sys.stderr)
+        return 2
+    # So that the servers are stopped.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    if not HAS_PROXYSQL:
+        print("NOT RUN: proxysql.cnf, for want of `proxysql` on PATH. Clients go straight to MySQL")
+    for name in names or CHECKS:
+        with ExitStack() as stack:
+            host = Host(Path(binaries), stack)
+            try:
+                CHECKS[name](host)
+            except Failure as failure:
+                print(f"{host.logs()}\n{name}: FAILED: {failure}", file=sys.stderr)
+                return 1
+        print(f"{name}: ok", flush=True)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
