@@ -10,7 +10,7 @@ from typing import Any
 
 from host import DEPLOY, HAS_PROXYSQL, Host, Program, expect, run
 
-type Service = dict[str, Any]
+Service = dict[str, Any]
 
 SHORT_SALE = {"NEIGHBOURS": "", "RATE": "10", "DURATION": "5s"}
 

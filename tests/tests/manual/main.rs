@@ -1,0 +1,12 @@
+//! The manual, the help, the man pages and the completions, against the two commands.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod commands;
+mod generated;
+mod help;
+mod links;
+mod metrics;
+mod pages;
+#[path = "../../rig/mod.rs"]
+mod rig;
