@@ -1,6 +1,6 @@
 # The Prometheus of compose.yaml. The dashboards and the rules go by these jobs' names.
 global:
-  scrape_interval: 5s
+  scrape_interval: 15s
   evaluation_interval: 15s
 
 rule_files:

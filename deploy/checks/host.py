@@ -141,6 +141,9 @@ class Host:
         self._stack.callback(process.kill)
         self._running[name] = process
 
+    def pid(self, name: str) -> int:
+        return self._running[name].pid
+
     def finish(self, name: str, stop: bool = False) -> None:
         """Waits for a program to exit with 0, after SIGTERM if it is to be stopped."""
         process = self._running.pop(name)

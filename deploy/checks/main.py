@@ -6,16 +6,18 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import compose
+import cost
 import kubernetes
 import systemd
 from host import HAS_PROXYSQL, Failure, Host
 
 CHECKS = {"systemd": systemd.check, "kubernetes": kubernetes.check, "compose": compose.check}
+BY_NAME = CHECKS | {"cost": cost.measure}
 
 
 def main(binaries: str, *names: str) -> int:
-    if unknown := set(names) - set(CHECKS):
-        print(f"error: there is no check {min(unknown)}, only {', '.join(CHECKS)}", file=sys.stderr)
+    if unknown := set(names) - set(BY_NAME):
+        print(f"error: there is no {min(unknown)}, only {', '.join(BY_NAME)}", file=sys.stderr)
         return 2
     # So that the servers are stopped.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
@@ -25,7 +27,7 @@ def main(binaries: str, *names: str) -> int:
         with ExitStack() as stack:
             host = Host(Path(binaries), stack)
             try:
-                CHECKS[name](host)
+                BY_NAME[name](host)
             except Failure as failure:
                 print(f"{host.logs()}\n{name}: FAILED: {failure}", file=sys.stderr)
                 return 1
