@@ -103,6 +103,6 @@ def check_grafana(host: Host, service: Service) -> None:
     urls, paths = re.findall(r"(?m)^ +url: (\S+)", text), re.findall(r"(?m)^ +path: (\S+)", text)
     expect(urls and paths, "Grafana has no data source or no dashboards")
     for url in map(urllib.parse.urlsplit, urls):
-        host.reach(url.hostname, url.port)
+        host.reach(url.hostname or "", url.port or 80)
     for path in paths:
         expect(path in mounts and any(mounts[path].glob("*.json")), f"no dashboards in {path}")

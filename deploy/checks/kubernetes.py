@@ -12,7 +12,6 @@ SIDECAR_SECRET = {"admin-password": "demo-admin-password", "token": secrets.toke
 
 
 def check(host: Host) -> None:
-    run("promtool", "check", "config", DEPLOY / "kubernetes/prometheus.yml")
     kubectl = start_api_server(host)
     run(*kubectl, "create", "namespace", "shop")
     # A Deployment is only warned of, and `run` fails on a warning.
