@@ -19,7 +19,7 @@ use crate::settings;
 Examples:
   holdtime doctor --log /var/lib/proxysql --settings /etc/proxysql.cnf
   holdtime doctor --log /var/lib/proxysql --admin 127.0.0.1:6032 --admin-password-file password.txt
-  holdtime doctor --config /etc/holdtime.toml", super::layers::HELP))]
+  holdtime doctor --config /etc/holdtime/holdtime.toml", super::layers::HELP))]
 pub(super) struct Args {
     /// The folder of one proxy's logs, or a log's file or base name. Repeat it for the audit log
     #[arg(long, value_name = "PATH", required_unless_present_any = ["admin", "settings"])]
