@@ -5,6 +5,7 @@ import {
   type Dashboard,
   DashboardBuilder,
   DashboardCursorSync,
+  DashboardLinkPlacement,
   type Panel,
   RowBuilder,
   type VariableModel,
@@ -48,5 +49,11 @@ export function frame(
   for (const [index, panel] of (dashboard.panels ?? []).entries()) {
     panel.id = index + 1;
   }
-  return dashboard;
+  return JSON.parse(JSON.stringify(dashboard, withoutStrayDefaults));
+}
+
+/** The SDK fills in some that Grafana's schema refuses, and one that hides links in a menu. */
+function withoutStrayDefaults(key: string, value: unknown): unknown {
+  const isRefused = ["auto", "auto_min", "auto_count", "footer"].includes(key);
+  return isRefused || value === DashboardLinkPlacement.InControlsMenu ? undefined : value;
 }
