@@ -1,10 +1,92 @@
-//! `holdtime-engine sale`.
+//! `holdtime-engine sale`: an open-loop load generator.
 
+// `drive` starts a `visit` for each arrival of the `schedule`. A visit buys from the `shop`, or
+// runs one of the `wasteful` or `clean` neighbours, and adds to the `tally`. At the end the `books`
+// are checked, and all of it goes into the `summary`.
+mod args;
+mod books;
+mod clean;
+mod connect;
+mod drive;
+mod failure;
+mod progress;
+mod remote;
+mod schedule;
+mod shop;
+mod summary;
+mod tables;
+mod tally;
+mod text;
+mod visit;
+mod wasteful;
+
+use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-#[derive(clap::Args)]
-pub(super) struct Args {}
+pub(super) use self::args::Args;
+use self::args::Format;
+use self::books::Books;
+use self::drive::Signals;
+use self::shop::Shop;
+use self::summary::Summary;
+use self::tally::Tally;
+use super::print;
+use crate::inventory::Inventory;
+use crate::tagging::Pool;
 
-pub(super) async fn run(_: Args) -> Result<ExitCode, String> {
-    Err("not written yet".to_owned())
+/// What all visits share.
+struct Sale {
+    args: Args,
+    shop: Shop,
+    /// The neighbours' connections, if there are neighbours.
+    pool: Option<Pool>,
+    /// An engine on `--database-url`, if that has the schema.
+    auditor: Option<Inventory>,
+    tally: Mutex<Tally>,
+}
+
+impl Sale {
+    fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) async fn run(args: Args) -> Result<ExitCode, String> {
+    let sale = Arc::new(Sale::connect(args).await?);
+    sale.stock_up().await.map_err(|failure| format!("{}: {failure}", sale.whereabouts()))?;
+    let mut signals = Signals::new().map_err(|error| format!("cannot handle signals: {error}"))?;
+    let Args { rate, duration, stock, shop, .. } = sale.args;
+    say(&format!(
+        "The sale is open: {rate} buyers a second for {}, and {stock} units in shop {shop}.",
+        humantime::format_duration(duration)
+    ));
+    let span = drive::run(&sale, &mut signals).await;
+
+    let mut books = Books::default();
+    let checked = tokio::select! {
+        checked = sale.check(&mut books) => {
+            checked.map_err(|failure| format!("{}: {failure}", sale.whereabouts()))
+        }
+        () = signals.next() => Err("interrupted".to_owned()),
+    };
+    // Exiting rolls back whatever a silent database leaves open.
+    let _ = tokio::time::timeout(Duration::from_secs(2), sale.close()).await;
+
+    let wrong = books.are_wrong();
+    let summary = Summary::of(&sale, &span, books);
+    print(&match sale.args.format {
+        Format::Text => summary.to_string(),
+        Format::Json => format!("{:#}\n", serde_json::json!(summary)),
+    })?;
+    match checked {
+        Err(cause) if !wrong => Err(format!("the books could not be checked: {cause}")),
+        _ => Ok(ExitCode::from(u8::from(wrong))),
+    }
+}
+
+/// A closed standard error is no reason to end the sale.
+fn say(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
 }
