@@ -14,6 +14,7 @@ mod promtool;
 mod proxy;
 #[path = "../../rig/mod.rs"]
 mod rig;
+mod sale;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -43,6 +44,8 @@ fn main() {
         doctor::its_statements_mend_a_broken_set_up,
         doctor::it_finds_a_deleted_log_and_hidden_holders,
         load::the_count_stays_near_the_proxys_through_rotations_and_kills,
+        sale::a_claim_in_the_callers_transaction_leaves_no_pin,
+        sale::the_script_tells_the_story,
     ];
     let groups = [
         (&["promtool"][..], trials![promtool::a_scrape_with_hostile_tags_is_clean]),

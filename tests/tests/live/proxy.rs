@@ -123,6 +123,10 @@ impl Proxy {
         options.username(&self.user).password("Secret-1").database(&self.user)
     }
 
+    pub fn url(&self) -> String {
+        format!("mysql://{0}:Secret-1@127.0.0.1:{1}/{0}?ssl-mode=disabled", self.user, self.port)
+    }
+
     fn admin_options(&self) -> MySqlConnectOptions {
         self.options().port(self.admin_port).username("admin").password(PASSWORD).database("main")
     }

@@ -20,6 +20,7 @@ mod options;
 #[path = "../../rig/mod.rs"]
 mod rig;
 mod run;
+mod sale;
 mod serving;
 mod state;
 mod terminal;

@@ -7,16 +7,19 @@ use clap::value_parser;
 use serde::Serialize;
 
 use super::schedule::PRODUCTS;
+use crate::command::each::Format;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// Far from real ids, and still exact in JavaScript.
 const SHOP: u64 = 9_000_000_000_000_000;
 
 const EXAMPLES: &str = "\
-Each run makes up items of its own, so it changes no stock that was there before.
+Each run makes up items of its own, so it changes no stock that was there before. The load is real.
 
 Examples:
-  # The engine alone, until 500 units are gone and beyond
+  export HOLDTIME_ENGINE_DATABASE_URL=mysql://app@db/shop
+
+  # The engine alone, with more buyers than units
   holdtime-engine sale --neighbours none --rate 200 --duration 10s --stock 500
 
   # The same buyers twice, before and after a clean-up of the checkout
@@ -37,6 +40,9 @@ pub(in crate::command) struct Args {
     /// Buy from this `holdtime-engine serve`, in place of an engine in this process
     #[arg(long, value_name = "URL")]
     pub(super) engine_url: Option<String>,
+    /// Run the replenisher and the sweeper too. They work on every shop in the database
+    #[arg(long, conflicts_with = "engine_url")]
+    pub(super) workers: bool,
     /// Buyers per second, on average
     #[arg(long, value_name = "N", default_value = "50", value_parser = rate)]
     pub(super) rate: f64,
@@ -96,12 +102,6 @@ pub(super) enum Version {
     Wasteful,
     Clean,
     None,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(super) enum Format {
-    Text,
-    Json,
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {

@@ -3,13 +3,12 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use url::Url;
-
 use super::args::Version;
 use super::remote::Remote;
 use super::shop::{Engine, Shop};
 use super::tally::Tally;
 use super::{Args, Sale, tables};
+use crate::command::pods::Pod;
 use crate::inventory::{Error, Inventory, Options, ShopId};
 use crate::tagging::{Isolation, Pool, PoolOptions, Tag};
 
@@ -24,7 +23,9 @@ impl Sale {
     pub(super) async fn connect(args: Args) -> Result<Self, String> {
         let remote = args.engine_url.as_ref().map(|url| Remote::new(url, args.timeout));
         let url = args.database_url.as_deref().filter(|url| !url.is_empty());
-        let options = Options { timeout: args.timeout, retention: RETENTION, ..Options::default() };
+        let mut options = Options::default();
+        (options.timeout, options.retention) = (args.timeout, RETENTION);
+        (options.replenisher, options.sweeper) = (args.workers, args.workers);
         let (engine, auditor) = match (remote.transpose()?, url) {
             (None, None) => return Err(NO_DATABASE.to_owned()),
             (None, Some(url)) => {
@@ -34,8 +35,7 @@ impl Sale {
             }
             (Some(remote), None) => (Engine::Remote(remote.into()), None),
             (Some(remote), Some(url)) => {
-                let read_only = Options { replenisher: false, sweeper: false, ..options };
-                let auditor = match Inventory::connect(url, read_only).await {
+                let auditor = match Inventory::connect(url, options).await {
                     Ok(inventory) => Some(inventory),
                     // The neighbours may have a database to themselves.
                     Err(Error::Schema(_)) => None,
@@ -53,16 +53,6 @@ impl Sale {
         };
         let shop = Shop::new(engine, ShopId(args.shop), args.hold);
         Ok(Self { tally: Mutex::new(Tally::new(args.items)?), args, shop, pool, auditor })
-    }
-
-    /// The service or the database, for an error.
-    pub(super) fn whereabouts(&self) -> String {
-        match &self.shop.engine {
-            Engine::Remote(remote) => remote.url.clone(),
-            Engine::Local(_) => {
-                self.args.database_url.as_deref().and_then(name).unwrap_or_default()
-            }
-        }
     }
 
     pub(super) async fn close(&self) {
@@ -89,15 +79,6 @@ async fn neighbours(url: &str, args: &Args) -> Result<Pool, sqlx::Error> {
     options.connect_lazy(url)
 }
 
-/// Without the password.
-fn name(url: &str) -> Option<String> {
-    let url = Url::parse(url).ok()?;
-    Some(format!("{}:{}{}", url.host_str()?, url.port().unwrap_or(3306), url.path()))
-}
-
 fn explain(url: &str, error: Error) -> String {
-    match (name(url), &error) {
-        (None, _) | (_, Error::Invalid(_)) => error.to_string(),
-        (Some(name), _) => format!("{name}: {error}"),
-    }
+    Pod::only(url.to_owned(), None).explain(error)
 }

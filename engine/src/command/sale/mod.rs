@@ -26,12 +26,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub(super) use self::args::Args;
-use self::args::Format;
 use self::books::Books;
 use self::drive::Signals;
 use self::shop::Shop;
 use self::summary::Summary;
 use self::tally::Tally;
+use super::each::Format;
 use super::print;
 use crate::inventory::Inventory;
 use crate::tagging::Pool;
@@ -55,7 +55,7 @@ impl Sale {
 
 pub(super) async fn run(args: Args) -> Result<ExitCode, String> {
     let sale = Arc::new(Sale::connect(args).await?);
-    sale.stock_up().await.map_err(|failure| format!("{}: {failure}", sale.whereabouts()))?;
+    sale.stock_up().await.map_err(|failure| format!("cannot set the stock: {failure}"))?;
     let mut signals = Signals::new().map_err(|error| format!("cannot handle signals: {error}"))?;
     let Args { rate, duration, stock, shop, .. } = sale.args;
     say(&format!(
@@ -66,9 +66,7 @@ pub(super) async fn run(args: Args) -> Result<ExitCode, String> {
 
     let mut books = Books::default();
     let checked = tokio::select! {
-        checked = sale.check(&mut books) => {
-            checked.map_err(|failure| format!("{}: {failure}", sale.whereabouts()))
-        }
+        checked = sale.check(&mut books) => checked.map_err(|failure| failure.to_string()),
         () = signals.next() => Err("interrupted".to_owned()),
     };
     // Exiting rolls back whatever a silent database leaves open.

@@ -26,7 +26,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Remote {
     /// As given, without a last `/`.
-    pub(super) url: String,
+    url: String,
     client: Client<HttpConnector, String>,
     authorization: Option<HeaderValue>,
     connections: Semaphore,
@@ -72,7 +72,7 @@ impl Remote {
             let _connection = self.connections.acquire().await;
             let response = self.client.request(request).await.map_err(|error| {
                 let kind = if error.is_connect() { Failure::Busy } else { Failure::Unknown };
-                kind(root_cause(&error))
+                kind(format!("{}: {}", self.url, root_cause(&error)))
             })?;
             let status = response.status();
             let body = Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await;
