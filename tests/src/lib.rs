@@ -7,3 +7,7 @@ struct Tagging;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/reservations.md")]
 struct Reservations;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/cutover.md")]
+struct Cutover;

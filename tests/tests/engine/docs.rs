@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use holdtime_engine::inventory::cutover::Mode;
+
+use crate::cutover::{advance, operator};
 use crate::rig::*;
 
 const MANUAL: &str = include_str!("../../../docs/service.md");
@@ -36,8 +39,12 @@ fn the_options_and_their_defaults_are_those_of_the_help() {
 async fn the_example_runs_and_the_routes_and_metrics_are_those_served() {
     let db = Database::migrated().await;
     let relay = Relay::to(&db.url).await;
-    let arguments = ["serve", "--listen", "127.0.0.1:0", "--timeout", "2min"];
-    let service = Service::from(&mut engine(&relay.url, &arguments)).await;
+    let redis = Redis::new();
+    advance(&operator(&db.url, &redis.url()), Mode::Mirror).await;
+    let mut command =
+        engine(&relay.url, &["serve", "--listen", "127.0.0.1:0", "--timeout", "2min"]);
+    let service =
+        Service::from(command.args(["--audit-every", "1s", "--redis-url", &redis.url()])).await;
     let client = &service.client;
     // So that there is a retry to count.
     relay.cut_next_commit(Cut::Request);
@@ -55,6 +62,9 @@ async fn the_example_runs_and_the_routes_and_metrics_are_those_served() {
     }
     assert_eq!(routes, documented(&["GET ", "POST "]));
 
+    for late in ["audit_timestamp_seconds", "cutover_lag_seconds_count"] {
+        eventually(late, async || client.metric(late).await > 0.0).await;
+    }
     let scrape = client.get("/metrics").await.text;
     let names = scrape.lines().filter_map(|line| line.strip_prefix("# HELP ")?.split(' ').next());
     assert_eq!(names.map(String::from).collect::<BTreeSet<_>>(), documented(&["holdtime_"]));

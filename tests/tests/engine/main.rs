@@ -1,4 +1,4 @@
-//! The engine on a real MySQL, which `rig` finds or starts.
+//! The engine on a real MySQL and a real Redis, which `rig` finds or starts.
 
 #![allow(clippy::unwrap_used)]
 
@@ -7,10 +7,12 @@ mod audit;
 mod cancelling;
 mod claiming;
 mod commands;
+mod cutover;
 mod docs;
 mod faults;
 mod housekeeping;
 mod neighbours;
+mod pods;
 mod races;
 mod reserving;
 mod rig;

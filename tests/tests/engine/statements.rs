@@ -56,16 +56,18 @@ pub async fn do_everything(url: &str) {
     engine.close().await;
 }
 
-#[tokio::test]
-async fn every_statement_is_tagged_and_none_would_pin() {
-    let db = Database::migrated().await;
+/// Asserts that each statement of `work` is tagged and would not pin. Gives the tags and the SETs.
+pub async fn tags_and_settings(
+    db: &Database,
+    work: impl Future<Output = ()>,
+) -> (BTreeSet<String>, BTreeSet<String>) {
     let trouble = format!(
         "SELECT SUM(sum_warnings + sum_errors) \
          FROM performance_schema.events_statements_summary_by_user_by_event_name WHERE user = '{}'",
         db.name
     );
-    let (log, from_migrator) = (GeneralLog::start(&db).await, db.number(&trouble).await);
-    do_everything(&db.url).await;
+    let (log, from_migrator) = (GeneralLog::start(db).await, db.number(&trouble).await);
+    work.await;
 
     let (mut tags, mut settings, mut prepared) =
         (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
@@ -94,6 +96,15 @@ async fn every_statement_is_tagged_and_none_would_pin() {
             prepared.insert(text.clone());
         }
     }
+    assert!(prepared.len() <= 20, "ProxySQL resets a connection with more: {prepared:#?}");
+    assert_eq!(db.number(&trouble).await, from_migrator, "a warning or an error pins");
+    (tags, settings)
+}
+
+#[tokio::test]
+async fn every_statement_is_tagged_and_none_would_pin() {
+    let db = Database::migrated().await;
+    let (tags, settings) = tags_and_settings(&db, do_everything(&db.url)).await;
     let engine_tags = [
         "audit",
         "availability",
@@ -124,8 +135,6 @@ async fn every_statement_is_tagged_and_none_would_pin() {
         "SET wait_timeout = 240",
     ];
     assert_eq!(Vec::from_iter(settings), tracked);
-    assert!(prepared.len() <= 20, "ProxySQL resets a connection with more: {prepared:#?}");
-    assert_eq!(db.number(&trouble).await, from_migrator, "a warning or an error pins");
     let generated = "information_schema.columns WHERE table_schema = DATABASE() \
         AND extra LIKE '%auto_increment%'";
     assert_eq!(db.count(generated).await, 0, "an insert id pins");

@@ -14,6 +14,8 @@ mod promtool;
 mod proxy;
 #[path = "../../rig/mod.rs"]
 mod rig;
+#[path = "../engine/rig/throwaway.rs"]
+mod throwaway;
 
 use libtest_mimic::{Arguments, Trial};
 

@@ -15,7 +15,7 @@ use crate::inventory::model::reservation::{Outcome, Record};
 use crate::inventory::model::transition::Transition;
 
 pub(crate) enum Copied {
-    Reservation(Duplicate),
+    Reservation(Box<Duplicate>),
     Restock(Arc<Restock>),
 }
 
@@ -69,7 +69,7 @@ impl Write for Order {
     }
 
     fn copies(&self, done: &Record) -> Vec<Copied> {
-        vec![Copied::Reservation(Duplicate::of(done.clone()))]
+        vec![Copied::Reservation(Duplicate::of(done.clone()).into())]
     }
 }
 
@@ -90,7 +90,7 @@ impl Write for Transition {
 
     fn copies(&self, done: &Record) -> Vec<Copied> {
         let cause = Some((self.key.clone(), self.request()));
-        vec![Copied::Reservation(Duplicate { record: done.clone(), cause })]
+        vec![Copied::Reservation(Duplicate { record: done.clone(), cause }.into())]
     }
 }
 
@@ -110,7 +110,8 @@ impl Write for Restock {
     }
 
     fn copies(&self, done: &Restocked) -> Vec<Copied> {
-        let revoked = done.ended.iter().cloned().map(Duplicate::of).map(Copied::Reservation);
+        let revoked =
+            done.ended.iter().map(|it| Copied::Reservation(Duplicate::of(it.clone()).into()));
         revoked.chain(self.copy(done).map(Arc::new).map(Copied::Restock)).collect()
     }
 }

@@ -3,9 +3,11 @@
 mod database;
 mod general_log;
 mod mysqld;
+mod redis;
 mod relay;
 mod service;
 mod shop;
+mod throwaway;
 
 use std::time::{Duration, Instant};
 
@@ -13,8 +15,10 @@ pub use database::Database;
 pub use general_log::GeneralLog;
 pub use mysqld::Mysqld;
 pub use relay::{Cut, Relay};
-pub use service::{Client, Reply, Service, engine};
+pub use service::{Client, Reply, Service, engine, outcome};
 pub use shop::*;
+
+pub use self::redis::Redis;
 
 /// Waits for something that must happen. The limit only keeps a failure from hanging.
 pub async fn eventually(what: &str, mut done: impl AsyncFnMut() -> bool) {

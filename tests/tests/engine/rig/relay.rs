@@ -1,9 +1,10 @@
-//! A TCP relay to the real server, which can break a connection at its COMMIT.
+//! A TCP relay to the real server, which can break a connection at its COMMIT, or stall.
 
 use std::sync::{Arc, Mutex};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 use url::Url;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +18,7 @@ pub enum Cut {
 pub struct Relay {
     pub url: String,
     next: Arc<Mutex<Option<Cut>>>,
+    flows: watch::Sender<bool>,
 }
 
 impl Relay {
@@ -26,16 +28,27 @@ impl Relay {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         url.set_host(Some("127.0.0.1")).unwrap();
         url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
-        url.set_query(Some("ssl-mode=disabled"));
-        let next = Arc::default();
+        if url.scheme() == "mysql" {
+            url.set_query(Some("ssl-mode=disabled"));
+        }
+        let (next, (flows, flowing)) = (Arc::default(), watch::channel(true));
         let cut = Arc::clone(&next);
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                let server = TcpStream::connect(&server).await.unwrap();
-                tokio::spawn(carry(client, server, Arc::clone(&cut)));
+                let Ok(server) = TcpStream::connect(&server).await else { continue };
+                tokio::spawn(carry(client, server, Arc::clone(&cut), flowing.clone()));
             }
         });
-        Self { url: url.into(), next }
+        Self { url: url.into(), next, flows }
+    }
+
+    /// Connections stay open, and no request arrives until `resume`.
+    pub fn stall(&self) {
+        self.flows.send_replace(false);
+    }
+
+    pub fn resume(&self) {
+        self.flows.send_replace(true);
     }
 
     pub fn cut_next_commit(&self, cut: Cut) {
@@ -51,6 +64,7 @@ async fn carry(
     mut client: TcpStream,
     mut server: TcpStream,
     next: Arc<Mutex<Option<Cut>>>,
+    mut flowing: watch::Receiver<bool>,
 ) -> std::io::Result<()> {
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let (mut request, mut answer, mut cut) = (vec![0; 1 << 16], vec![0; 1 << 16], None);
@@ -64,6 +78,7 @@ async fn carry(
                 if request.is_empty() || cut == Some(Cut::Request) {
                     return Ok(());
                 }
+                flowing.wait_for(|&flows| flows).await.map_err(std::io::Error::other)?;
                 server.write_all(request).await?;
             }
             length = server.read(&mut answer) => {

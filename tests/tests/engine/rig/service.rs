@@ -13,8 +13,17 @@ use super::{Database, eventually};
 pub fn engine(url: &str, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_holdtime-engine-under-test"));
     command.args(arguments).env("HOLDTIME_ENGINE_DATABASE_URL", url);
-    command.env_remove("HOLDTIME_ENGINE_TOKEN").env_remove("HOLDTIME_ENGINE_REPLICA_URL");
+    for name in ["TOKEN", "REPLICA_URL", "REDIS_URL", "PODS"] {
+        command.env_remove(format!("HOLDTIME_ENGINE_{name}"));
+    }
     command
+}
+
+/// The exit status, and all that was printed.
+pub async fn outcome(mut command: Command) -> (i32, String) {
+    let output = tokio::task::spawn_blocking(move || command.output()).await.unwrap().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    (output.status.code().unwrap(), text)
 }
 
 /// A running `holdtime-engine serve`. Dropping it sends SIGKILL.
@@ -149,6 +158,11 @@ impl Client {
     pub async fn reserve(&self, key: &str, item: u64, quantity: u32) -> Reply {
         let lines = json!([{"item": item, "quantity": quantity, "locations": [1]}]);
         self.post("reservations", json!({"key": key, "lines": lines, "ttl_seconds": 3600})).await
+    }
+
+    /// With a key that is the reservation's.
+    pub async fn claim(&self, key: &str) -> Reply {
+        self.post(&format!("reservations/{key}/claim"), json!({"key": key})).await
     }
 
     /// The sum of the samples that begin with `holdtime_engine_` and `series`.

@@ -77,7 +77,11 @@ impl Shop {
     pub async fn with(change: impl FnOnce(&mut Options)) -> Self {
         let (db, mut options) = (Database::migrated().await, manual());
         change(&mut options);
-        Self { inventory: Inventory::connect(&db.url, options).await.unwrap(), db }
+        Self::of(Inventory::connect(&db.url, options).await.unwrap(), db)
+    }
+
+    pub fn of(inventory: Inventory, db: Database) -> Self {
+        Self { inventory, db }
     }
 
     /// An engine that shares nothing with this one but the database.

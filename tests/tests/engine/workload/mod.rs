@@ -3,6 +3,7 @@
 //! The seed fixes the requests and the order of the faults, but not where a fault lands.
 //! `HOLDTIME_TEST_SEED` tries another.
 
+mod cutover;
 mod merchant;
 mod model;
 
@@ -102,6 +103,67 @@ async fn buyer(fleet: Fleet, name: u32, mut random: Rng) -> i64 {
     bought
 }
 
+/// Buyers of one item, and merchants with a shop each.
+struct Crowd {
+    fleet: Fleet,
+    tasks: JoinSet<i64>,
+    delivered: i64,
+}
+
+impl Crowd {
+    fn start(services: &[Service], random: &mut Rng) -> Self {
+        let (fleet, mut tasks) = (Fleet::default(), JoinSet::new());
+        fleet.point_at(services);
+        for name in 0..6 {
+            tasks.spawn(buyer(fleet.clone(), name, random.fork()));
+            let mut merchant = Merchant::new(fleet.clone(), 10 + u64::from(name), random.fork());
+            let fleet = fleet.clone();
+            tasks.spawn(async move {
+                while fleet.is_running() {
+                    merchant.step().await;
+                }
+                merchant.finish().await;
+                0
+            });
+        }
+        Self { fleet, tasks, delivered: 0 }
+    }
+
+    /// Waits for some answers, and then delivers more of the hot item.
+    async fn go_on(&mut self) {
+        let due = self.fleet.0.answered.load(Relaxed) + ANSWERS_BETWEEN_FAULTS;
+        eventually("the workload goes on", async || {
+            assert!(self.tasks.try_join_next().is_none(), "a caller got a wrong answer");
+            self.fleet.0.answered.load(Relaxed) >= due
+        })
+        .await;
+        self.delivered += DELIVERY;
+        let key = self.delivered.to_string();
+        let delivery = json!({"key": key, "item": 1, "location": 1, "delta": DELIVERY});
+        assert_eq!(self.fleet.post(HOT_SHOP, "stock/adjust", &delivery).await.status, 200);
+    }
+
+    /// Checks that what was delivered and not bought is left, and that the books balance.
+    async fn finish(self, db: &Database) {
+        let Self { fleet, tasks, delivered } = self;
+        fleet.0.stopping.store(true, Relaxed);
+        let left = delivered - tasks.join_all().await.iter().sum::<i64>();
+        let levels = fleet.get(HOT_SHOP, "availability?items=1").await.body;
+        assert_eq!(levels["levels"][0]["on_hand"], left);
+        assert_eq!(levels["levels"][0]["available"], left);
+        assert!(left < delivered, "nothing was bought");
+        let (status, text) = outcome(engine(&db.url, &["audit"])).await;
+        assert_eq!(status, 0, "{text}");
+        eprintln!("{} answers, {left} of {delivered} left", fleet.0.answered.load(Relaxed));
+        let states = "SELECT DISTINCT state FROM reservation_records ORDER BY state";
+        assert_eq!(db.column(states).await, ["held", "claimed", "released", "expired", "revoked"]);
+    }
+}
+
+fn seeded() -> Rng {
+    Rng::with_seed(std::env::var("HOLDTIME_TEST_SEED").map_or(3306, |seed| seed.parse().unwrap()))
+}
+
 #[derive(Clone, Copy)]
 enum Fault {
     Connections,
@@ -111,45 +173,22 @@ enum Fault {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn no_unit_is_oversold_or_lost_and_no_acknowledged_write_is_gone() {
-    let seed = std::env::var("HOLDTIME_TEST_SEED").map_or(3306, |seed| seed.parse().unwrap());
-    let mut random = Rng::with_seed(seed);
+    let mut random = seeded();
     let mut mysqld = Mysqld::new();
     let db = Database::on(&mysqld.url()).await;
     migrate(&db.url).await.unwrap();
     // A small pool, so that refills and orders larger than it are common.
     let start = async || Service::start(&db, &["--pool-cap", "6", "--timeout", "2min"]).await;
-    let (mut services, fleet) = (vec![start().await, start().await], Fleet::default());
-    fleet.point_at(&services);
-
-    let mut tasks = JoinSet::new();
-    for name in 0..6 {
-        tasks.spawn(buyer(fleet.clone(), name, random.fork()));
-        let mut merchant = Merchant::new(fleet.clone(), 10 + u64::from(name), random.fork());
-        let fleet = fleet.clone();
-        tasks.spawn(async move {
-            while fleet.is_running() {
-                merchant.step().await;
-            }
-            merchant.finish().await;
-            0
-        });
-    }
+    let mut services = vec![start().await, start().await];
+    let mut crowd = Crowd::start(&services, &mut random);
+    let fleet = crowd.fleet.clone();
 
     let mut faults = vec![Fault::Connections; 10];
     faults.extend([0, 1, 0, 1].map(Fault::Engine).into_iter().chain([Fault::Mysqld; 2]));
     random.shuffle(&mut faults);
-    let (mut killed, mut delivered) = (0, 0);
+    let mut killed = 0;
     for fault in faults.into_iter().chain([Fault::Connections]) {
-        let due = fleet.0.answered.load(Relaxed) + ANSWERS_BETWEEN_FAULTS;
-        eventually("the workload goes on", async || {
-            assert!(tasks.try_join_next().is_none(), "a caller got a wrong answer");
-            fleet.0.answered.load(Relaxed) >= due
-        })
-        .await;
-        delivered += DELIVERY;
-        let key = delivered.to_string();
-        let delivery = json!({"key": key, "item": 1, "location": 1, "delta": DELIVERY});
-        assert_eq!(fleet.post(HOT_SHOP, "stock/adjust", &delivery).await.status, 200);
+        crowd.go_on().await;
         match fault {
             Fault::Connections => killed += db.kill(|| random.u32(..4) > 0).await,
             Fault::Engine(index) => {
@@ -163,18 +202,6 @@ async fn no_unit_is_oversold_or_lost_and_no_acknowledged_write_is_gone() {
             }),
         }
     }
-    fleet.0.stopping.store(true, Relaxed);
-    let left = delivered - tasks.join_all().await.iter().sum::<i64>();
-
-    let levels = fleet.get(HOT_SHOP, "availability?items=1").await.body;
-    assert_eq!(levels["levels"][0]["on_hand"], left);
-    assert_eq!(levels["levels"][0]["available"], left);
-    let audit = engine(&db.url, &["audit"]).output().unwrap();
-    assert!(audit.status.success(), "{audit:?}");
-
-    let (answered, repeated) = (fleet.0.answered.load(Relaxed), fleet.0.repeated.load(Relaxed));
-    eprintln!("{answered} answers, {repeated} repeats, {killed} connections killed, {left} left");
-    assert!(killed > 0 && repeated > 0 && left < delivered, "the faults hit nothing");
-    let states = db.column("SELECT DISTINCT state FROM reservation_records ORDER BY state").await;
-    assert_eq!(states, ["held", "claimed", "released", "expired", "revoked"]);
+    crowd.finish(&db).await;
+    assert!(killed > 0 && fleet.0.repeated.load(Relaxed) > 0, "the faults hit nothing");
 }

@@ -121,7 +121,7 @@ impl Job {
         let stores = &self.shared.stores;
         let Duplicate { record, cause } = match copy {
             Copied::Restock(restock) => return stores.write(self.to, restock).await.map(drop),
-            Copied::Reservation(copy) => copy,
+            Copied::Reservation(copy) => &**copy,
         };
         // A hold that has run out while it waited needs no units.
         let now = record.now.checked_add(self.since.elapsed()).unwrap_or(record.now);
