@@ -15,6 +15,8 @@ mod proxy;
 #[path = "../../rig/mod.rs"]
 mod rig;
 mod sale;
+#[path = "../engine/rig/throwaway.rs"]
+mod throwaway;
 
 use libtest_mimic::{Arguments, Trial};
 
