@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::sync::OnceCell;
 
 use super::admission::Admission;
@@ -145,7 +146,7 @@ impl Inventory {
             let Answer { value, replayed } = settle::within(self.store(), tx, &claim).await?;
             Ok(Answer { value: Claimed { reservation: value.view(), replayed }, replayed })
         };
-        self.0.admission.measure("claim", tags::CLAIM.scope(work)).await
+        self.0.admission.measure("claim", tags::CLAIM.scope(work.boxed())).await
     }
 
     /// Gives a reservation's units back.
@@ -275,7 +276,8 @@ impl Inventory {
                     None => write.on_mysql(this.database().await?).await,
                 }
             };
-            this.0.admission.admit(operation, work).await
+            // Each layer above would hold its own copy of this large future, on the caller's stack.
+            this.0.admission.admit(operation, work.boxed()).await
         };
         if self.0.router.is_none() {
             return admitted.await;
