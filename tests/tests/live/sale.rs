@@ -61,16 +61,28 @@ pub async fn the_script_tells_the_story() {
         assert_eq!(text.matches(part).count(), times, "{part} in {text}");
     }
 
-    for version in ["wasteful", "clean"] {
+    let compared = text.split("WASTEFUL").nth(1).unwrap();
+    let figures = |name: &str| {
+        let line = compared.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        line.split_whitespace().collect::<Vec<_>>()
+    };
+    for (column, version) in ["wasteful", "clean"].into_iter().enumerate() {
+        let summary = std::fs::read_to_string(format!("{out}/{version}.txt")).unwrap();
+        for (name, before, after) in [
+            ("bought per second", ": ", " a second"),
+            ("mysqld, of one core", "used ", " of one core"),
+            ("machine idle", "were ", " idle"),
+        ] {
+            let phrase = format!("{before}{}{after}", figures(name)[column]);
+            assert!(summary.contains(&phrase), "{phrase} in {summary}");
+        }
+
         let logs = format!("{out}/{version}");
         let report = holdtime(&["report", "--format", "json", &logs]).output().unwrap();
         let report: Value = serde_json::from_slice(&report.stdout).unwrap();
         assert!(report["reservations"]["transactions"].as_u64() > Some(0), "{report}");
         for row in report["tags"].as_array().unwrap() {
-            let tag = row["tag"].as_str().unwrap();
-            assert_ne!(tag, "untagged");
-            // In the second sale, CREATE TABLE IF NOT EXISTS warns.
-            assert!(tag == "sale_setup" || row["pinned_seconds"] == 0.0, "{row}");
+            assert!(row["tag"] != "untagged" && row["pinned_seconds"] == 0.0, "{row}");
         }
     }
 }
