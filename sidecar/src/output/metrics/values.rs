@@ -127,6 +127,8 @@ impl Values {
         if let Some(view) = health.admin {
             self.set_each([(ADMIN_UP, view.is_some().into())]);
             view.into_iter().for_each(|view| self.add_admin(view, health, analysis));
+        } else {
+            self.add_given_sizes(analysis);
         }
     }
 
@@ -146,6 +148,16 @@ impl Values {
     /// It is kept apart from the other values of the admin interface, since it is a counter.
     pub fn add_holds_ended(&mut self, analysis: &Analysis) {
         self.set_each([(ENDED, analysis.books.totals.observations.holds_ended_by_roll_call)]);
+    }
+
+    /// Of the pools that the log has shown.
+    fn add_given_sizes(&mut self, analysis: &Analysis) {
+        for pool in analysis.books.totals.pools.iter().filter(|pool| !pool.server.is_empty()) {
+            let given = |hostgroup| analysis.books.settings.pool_sizes.get(hostgroup, &pool.server);
+            if let Some(size) = pool.hostgroup.and_then(given) {
+                self.raise(POOL_SIZE, Series::of_pool(pool.hostgroup, &pool.server), size.into());
+            }
+        }
     }
 
     fn add_admin(&mut self, view: &AdminView, health: &Health<'_>, analysis: &Analysis) {
