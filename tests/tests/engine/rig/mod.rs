@@ -2,12 +2,12 @@
 
 mod database;
 mod general_log;
-mod mysqld;
+pub mod mysqld;
 mod redis;
 mod relay;
 mod service;
 mod shop;
-mod throwaway;
+pub mod throwaway;
 
 use std::time::{Duration, Instant};
 
