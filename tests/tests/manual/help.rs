@@ -3,11 +3,12 @@
 use crate::commands::{Help, PROGRAMS, command};
 use crate::pages::Page;
 
-/// The words of each line that runs one of the programs, up to a pipe, a redirection or a comment.
+/// The words of each line that runs one of the programs, up to a pipe, a redirection, a comment or
+/// the optional part of a synopsis.
 fn invocations(script: &str) -> Vec<Vec<String>> {
     let of_line = |line: &str| {
         let words = line.split_whitespace().skip_while(|word| *word == "$");
-        let words = words.take_while(|word| !word.starts_with(['#', '|', '>', '<', '&', ';']));
+        let words = words.take_while(|word| !word.starts_with(['#', '|', '>', '<', '&', ';', '[']));
         let mut words: Vec<String> = words.map(|it| it.trim_matches(['\'', '"']).into()).collect();
         if line.trim_start().starts_with("cargo run -p ") {
             words.retain(|word| !["cargo", "run", "-p", "--"].contains(&&**word));

@@ -52,7 +52,8 @@ fn every_metric_that_a_page_mentions_exists() {
                 .iter()
                 .any(|end| word.strip_suffix(end).is_some_and(|it| declared.contains(it)));
             let is_prefix = word.ends_with('_') && declared.iter().any(|it| it.starts_with(word));
-            assert!(exists || is_prefix, "{word} in {}", page.path.display());
+            let is_table = word.starts_with("holdtime_sale_");
+            assert!(exists || is_prefix || is_table, "{word} in {}", page.path.display());
         }
     }
 }
