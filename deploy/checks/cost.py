@@ -10,7 +10,7 @@ from statistics import median
 from host import DEPLOY, HAS_PROXYSQL, Host, Program, expect, run
 
 ROUNDS = 5
-TRANSACTIONS = 3000
+TRANSACTIONS = 1000
 # Each is a change to the configuration.
 SETTINGS = {
     "off": (r"(?m)^.*log_filename = .*$", ""),
@@ -29,12 +29,12 @@ def measure(host: Host) -> None:
 
     # In turns, so that a change in the machine's load falls on all of them.
     rounds = [{name: load(host, name, sysbench) for name in SETTINGS} for _ in range(ROUNDS)]
-    print(run("proxysql", "--version").strip())
     for name in SETTINGS:
         cpu, size = zip(*(results[name] for results in rounds), strict=True)
+        added = [results[name][0] - results["off"][0] for results in rounds]
         print(
-            f"{name:>6}: {median(cpu):.0f} µs of CPU ({min(cpu):.0f} to {max(cpu):.0f}) "
-            f"and {median(size):.0f} bytes of log for each statement"
+            f"{name:>6}: for each statement, {median(size):.0f} bytes and {median(cpu):.0f} µs of "
+            f"CPU, of which {median(added):.0f} for the log ({min(added):.0f} to {max(added):.0f})"
         )
 
 
