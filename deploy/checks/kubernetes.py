@@ -1,6 +1,7 @@
 """Applies the manifest to a real API server with no nodes, and runs the containers of its pod."""
 
 import json
+import os
 import secrets
 from functools import partial
 from typing import Any
@@ -19,7 +20,10 @@ def check(host: Host) -> None:
     kubectl += ["--namespace=shop"]
     run(*kubectl, "apply", "--validate=strict", "--filename", DEPLOY / "kubernetes/proxysql.yaml")
     deployment = json.loads(run(*kubectl, "get", "deployment/proxysql", "--output=json"))
-    run_pod(host, deployment["spec"]["template"]["spec"])
+    pod = deployment["spec"]["template"]["spec"]
+    run_pod(host, pod)
+    discover(host, kubectl, pod)
+    host.finish("holdtime", stop=True)
 
 
 def start_api_server(host: Host) -> list[str]:
@@ -28,7 +32,6 @@ def start_api_server(host: Host) -> list[str]:
     etcd, peers = (f"http://127.0.0.1:{host.port('etcd', port)}" for port in (2379, 2380))
     port = host.port("api", 6443)
     (folder / "tokens").write_text(f"{token},admin,admin,system:masters\n")
-    (folder / "kubeconfig").touch()
     run("openssl", "ecparam", "-genkey", "-name", "prime256v1", "-noout", "-out", folder / "key")
     host.spawn(
         "etcd",
@@ -47,6 +50,7 @@ def start_api_server(host: Host) -> list[str]:
         "--bind-address=127.0.0.1",
         "--advertise-address=127.0.0.1",
         "--endpoint-reconciler-type=none",
+        "--disable-admission-plugins=ServiceAccount",
         f"--secure-port={port}",
         f"--cert-dir={folder}",
         f"--token-auth-file={folder}/tokens",
@@ -55,9 +59,16 @@ def start_api_server(host: Host) -> list[str]:
         f"--service-account-signing-key-file={folder}/key",
         "--service-cluster-ip-range=10.0.0.0/24",
     )
+    cluster = {"server": f"https://127.0.0.1:{port}"}
+    cluster["certificate-authority"] = f"{folder}/apiserver.crt"
+    config = {
+        "clusters": [{"name": "check", "cluster": cluster}],
+        "users": [{"name": "check", "user": {"token": token}}],
+        "contexts": [{"name": "check", "context": {"cluster": "check", "user": "check"}}],
+        "current-context": "check",
+    }
+    (folder / "kubeconfig").write_text(json.dumps(config))
     kubectl = ["kubectl", f"--kubeconfig={folder}/kubeconfig", f"--cache-dir={folder}/cache"]
-    kubectl += [f"--server=https://127.0.0.1:{port}", f"--token={token}"]
-    kubectl += [f"--certificate-authority={folder}/apiserver.crt"]
     host.until("the API server is ready", partial(run, *kubectl, "get", "--raw=/readyz"))
     return kubectl
 
@@ -93,4 +104,34 @@ def run_pod(host: Host, pod: dict[str, Any]) -> None:
         expect(any(logs.glob("queries.log.*")), "the proxy's log is not in the sidecar's folder")
     host.reach("local", proxy["ports"][0]["containerPort"])
     host.expect_reachable()
-    host.finish(observer.name, stop=True)
+
+
+def discover(host: Host, kubectl: list[str], pod: dict[str, Any]) -> None:
+    """Lists the running pod as a kubelet would, and has Prometheus find it by prometheus.yml."""
+    folder = host.folder("cluster")
+    for container in pod["initContainers"] + pod["containers"]:
+        for port in container["ports"]:
+            port["containerPort"] = host.port("local", port["containerPort"])
+    listed = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "proxysql-0"}, "spec": pod}
+    (folder / "pod.json").write_text(json.dumps(listed))
+    run(*kubectl, "create", "--filename", folder / "pod.json")
+    status = json.dumps({"status": {"podIP": "127.0.0.1"}})
+    run(*kubectl, "patch", "pod/proxysql-0", "--subresource=status", f"--patch={status}")
+
+    job = (DEPLOY / "kubernetes/prometheus.yml").read_text()
+    job = job.replace("role: pod", f"{{ role: pod, kubeconfig_file: {folder}/kubeconfig }}")
+    (folder / "prometheus.yml").write_text(f"global: {{ scrape_interval: 1s }}\n{job}")
+    host.spawn(
+        "prometheus",
+        os.environ["PROMETHEUS_FOR_KUBERNETES"],
+        f"--config.file={folder}/prometheus.yml",
+        f"--storage.tsdb.path={folder}/prometheus",
+        f"--web.listen-address=127.0.0.1:{host.port('local', 9090)}",
+    )
+
+    def scrapes_only_the_sidecar() -> bool:
+        targets = json.loads(host.get("local", 9090, "/api/v1/targets"))["data"]["activeTargets"]
+        found = [(target["labels"], target["health"]) for target in targets]
+        return found == [({"job": "holdtime", "instance": "proxysql-0"}, "up")]
+
+    host.until("Prometheus scrapes the sidecar", scrapes_only_the_sidecar)

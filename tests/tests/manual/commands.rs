@@ -47,7 +47,8 @@ impl Help {
 
     /// Such as `--pool-size`.
     pub fn options(&self) -> Vec<&str> {
-        let entries = self.text.lines().filter(|line| {
+        let lines = self.text.lines().take_while(|line| !line.starts_with("Example"));
+        let entries = lines.filter(|line| {
             line.starts_with("      --") || line.starts_with("  -") && line[4..].starts_with(", --")
         });
         let options = entries.filter_map(|line| line[6..].split([' ', '[', '=']).next());
