@@ -27,6 +27,7 @@ pub async fn the_panels_show_the_truth_and_each_fault_has_its_alert() {
     let _sales = playing.await.unwrap();
 
     sales::check_the_stacks(&prometheus, start).await;
+    sales::check_the_shape(&prometheus, start).await;
     sales::check_the_ranking(&prometheus, start).await;
     sales::check_the_comparison(&prometheus, start).await;
     troubles::check_the_panels(&prometheus, start).await;

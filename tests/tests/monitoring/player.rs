@@ -21,10 +21,15 @@ pub struct Player {
     last_session: u64,
 }
 
+/// When a capture begins, in microseconds.
+pub fn first_login(capture: Capture) -> i64 {
+    written_at(&capture.records(AUDIT)[0])
+}
+
 /// Each log's records, moved to begin at the Unix second `start` and after `last_session`.
 fn moved(capture: Capture, start: i64, last_session: &mut u64) -> [(&'static str, Vec<Value>); 2] {
     let mut logs = [EVENTS, AUDIT].map(|name| (name, capture.records(name)));
-    let first = logs.iter().map(|(_, records)| written_at(&records[0])).min().unwrap();
+    let first = first_login(capture);
     for record in logs.iter_mut().flat_map(|(_, records)| records) {
         shift(record, start * 1000 - first / 1000);
         record["thread_id"] = (*last_session + record["thread_id"].as_u64().unwrap()).into();

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use crate::capture::{Capture, Scratch};
 use crate::dashboard::Dashboard;
-use crate::player::Player;
-use crate::prometheus::{Prometheus, sleep_until};
+use crate::player::{Player, first_login};
+use crate::prometheus::{Prometheus, STEP, sleep_until};
 
 const BEFORE: Capture = Capture("flash-sale");
 const FIXED: Capture = Capture("flash-sale-fixed");
@@ -92,6 +92,12 @@ pub fn assert_near(shown: f64, truth: f64) {
     crate::command::assert_near(shown, truth, TOLERANCE * truth);
 }
 
+/// `rate` divides by the time between a period's first and last samples, which is up to a step short.
+#[track_caller]
+fn assert_mean(shown: f64, seconds: f64) {
+    assert_near(shown, shown.clamp(seconds / PERIOD as f64, seconds / (PERIOD - STEP) as f64));
+}
+
 pub async fn check_the_stacks(prometheus: &Prometheus, start: i64) {
     let open =
         async |from| Dashboard::open(prometheus, "holdtime-holders", from, from + PERIOD).await;
@@ -126,6 +132,37 @@ pub async fn check_the_stacks(prometheus: &Prometheus, start: i64) {
     assert_eq!(limits, [6.0, 6.0 + settings["max_connections"].as_f64().unwrap()]);
 }
 
+/// The stack's height at each step, against the proxy's own notes of each attach and detach.
+pub async fn check_the_shape(prometheus: &Prometheus, start: i64) {
+    let from = start + PERIOD;
+    let view = Dashboard::open(prometheus, "holdtime-holders", from, from + PERIOD).await;
+    let mut bands = view.with("instance", &["exhausted"]).graphs(STACK).await;
+    bands.remove("pool limit");
+    let height = |step: usize| bands.values().map(|band| band.values[step]).sum::<f64>();
+
+    let (zero, attached) = (first_login(EXHAUSTED) - LEAD * 1_000_000, EXHAUSTED.attached());
+    let window = 4 * STEP * 1_000_000;
+    let truth = |end: i64| {
+        let inside = |&(from, to): &(i64, i64)| (to.min(end) - from.max(end - window)).max(0);
+        attached.iter().map(inside).sum::<i64>() as f64 / window as f64
+    };
+    let steps = 0..=PERIOD / STEP;
+    let mean_error = |delay: i64| {
+        let error =
+            |step| (height(step as usize) - truth(zero + step * STEP * 1_000_000 - delay)).abs();
+        steps.clone().map(error).sum::<f64>() / steps.clone().count() as f64
+    };
+    // The sidecar is a little behind the log, and a scrape up to a step behind that.
+    let delays = (0..=40).map(|tenths| tenths * 100_000);
+    let delay = delays.min_by(|a, b| mean_error(*a).total_cmp(&mean_error(*b))).unwrap();
+    let (error, seconds) = (mean_error(delay), delay as f64 / 1e6);
+    let peak = steps.map(|step| height(step as usize)).fold(0.0, f64::max);
+    eprintln!(
+        "{STACK}: {seconds:.1} s late, {error:.2} off at a mean step, at most {peak:.2} of 6"
+    );
+    assert!(error < 0.4);
+}
+
 pub async fn check_the_ranking(prometheus: &Prometheus, start: i64) {
     let (from, to) = (start + PERIOD, start + 2 * PERIOD);
     let view = Dashboard::open(prometheus, "holdtime-holders", from, to).await;
@@ -133,7 +170,7 @@ pub async fn check_the_ranking(prometheus: &Prometheus, start: i64) {
     let cells = view.figures("Ranking over the time range").await;
     let [held, idle] =
         ["hold_seconds", "idle_in_transaction_seconds"].map(|it| truth(&[EXHAUSTED], it));
-    assert_near(cells[&format!("A {CULPRIT}")], held[CULPRIT] / PERIOD as f64);
+    assert_mean(cells[&format!("A {CULPRIT}")], held[CULPRIT]);
     assert_near(cells[&format!("B {CULPRIT}")], held[CULPRIT] / held.values().sum::<f64>());
     assert_near(cells[&format!("C {CULPRIT}")], idle[CULPRIT] / held[CULPRIT]);
     assert!(view.ending(start + PEAK).figures("Top holder").await.keys().eq([CULPRIT]));
@@ -146,8 +183,8 @@ pub async fn check_the_comparison(prometheus: &Prometheus, start: i64) {
     let view = view.with("tag", &[CULPRIT]);
     let held = view.figures("Connections held").await;
     let seconds = |capture| truth(&[capture], "hold_seconds")[CULPRIT];
-    assert_near(held["this range"], seconds(FIXED) / PERIOD as f64);
-    assert_near(held[&format!("{earlier} earlier")], seconds(BEFORE) / PERIOD as f64);
+    assert_mean(held["this range"], seconds(FIXED));
+    assert_mean(held[&format!("{earlier} earlier")], seconds(BEFORE));
     let holds = |capture: Capture| capture.report(&[]).row(CULPRIT)["holds"].as_f64().unwrap();
     let [before, fixed] = [BEFORE, FIXED].map(|capture| seconds(capture) / holds(capture));
     assert_near(-view.figures("Change per hold").await["Change per hold"], 1.0 - fixed / before);

@@ -67,7 +67,7 @@ impl Troubles {
             self.troubled.logs.append(EVENTS, "garbage\n");
             self.troubled.session(&["SELECT 1"], 0).await;
         }
-        let left_open = ["/* conn_tag:forgotten */ BEGIN", "/* conn_tag:helper */ SELECT 1"];
+        let left_open = ["/* conn_tag:forgotten */ BEGIN", "/* conn_tag:pool_hog_a */ SELECT 1"];
         self.troubled.session(&left_open, 0).await;
         std::fs::rename(self.state.path("state"), self.state.path("gone")).unwrap();
         for (alert, summary) in [
