@@ -32,5 +32,5 @@ from_conda() {
 
 # The tests keep theirs in the same folder.
 need_mysqld() {
-    [[ $(mysqld --version 2>/dev/null) =~ Ver\ [89]\. ]] || from_conda mysql-8.4 mysql-server=8.4
+    [[ $(mysqld --version 2>/dev/null) =~ Ver\ [89]\. ]] || from_conda mysqld mysql-server=8.4
 }

@@ -81,3 +81,18 @@ async fn damaged_holds_end_a_request_in_a_refusal_and_not_in_a_loop() {
     assert_eq!(sold_out(shop.hold("all", 1, 7).await), [(1, 7, 5)]);
     refusal(shop.change_stock(SHOP, "cut", set(1, 0).force()).await);
 }
+
+#[tokio::test]
+async fn a_service_that_audits_shows_a_breach_and_its_mending() {
+    let shop = trading_shop().await;
+    let service = Service::start(&shop.db, &["--audit-every", "1s", "--timeout", "2min"]).await;
+    let metric = async |name| service.client.metric(name).await;
+    eventually("it has audited", async || metric("audit_timestamp_seconds").await > 0.0).await;
+    assert_eq!(metric("audit_breaches").await, 0.0);
+
+    shop.db.run("INSERT INTO reservation_units VALUES (1, 2, 1, 1)").await;
+    eventually("it shows", async || metric("audit_breaches").await == 1.0).await;
+    service.until_logged("shop 1, item 2, location 1: orphans").await;
+    shop.db.run("DELETE FROM reservation_units WHERE inventory_item_id = 2").await;
+    eventually("it is gone", async || metric("audit_breaches").await == 0.0).await;
+}

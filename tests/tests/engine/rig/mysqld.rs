@@ -11,6 +11,7 @@ const URL_VARIABLE: &str = "HOLDTIME_TEST_MYSQL_URL";
 pub struct Mysqld {
     server: Throwaway,
     pub port: u16,
+    more: &'static [&'static str],
 }
 
 /// The administrator's URL of the server that most tests share.
@@ -25,9 +26,14 @@ pub fn given_url() -> Option<String> {
 
 impl Mysqld {
     pub fn new() -> Self {
+        Self::with(&[])
+    }
+
+    /// These options override the usual ones.
+    pub fn with(more: &'static [&'static str]) -> Self {
         program();
         let server = Throwaway::new();
-        let mut mysqld = Self { port: server.port, server };
+        let mut mysqld = Self { port: server.port, server, more };
         let status =
             Command::new(program()).args(mysqld.options()).arg("--initialize-insecure").status();
         assert!(status.unwrap().success(), "mysqld could not initialize:\n{}", mysqld.server.log());
@@ -52,7 +58,7 @@ impl Mysqld {
 
     fn options(&self) -> Vec<String> {
         let (dir, port) = (self.server.dir.display(), self.port);
-        vec![
+        let usual = [
             "--no-defaults".to_owned(),
             // Needed by root, and passed over for anyone else.
             "--user=root".to_owned(),
@@ -71,7 +77,8 @@ impl Mysqld {
             "--character-set-server=latin1".to_owned(),
             "--collation-server=latin1_swedish_ci".to_owned(),
             "--default-time-zone=+05:30".to_owned(),
-        ]
+        ];
+        usual.into_iter().chain(self.more.iter().map(|&option| option.to_owned())).collect()
     }
 }
 

@@ -1,0 +1,117 @@
+//! Runs designs in turn, each time on a new database, and prints their medians.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use crate::design::{Design, Running};
+use crate::load::{self, Figures, Workload};
+use crate::servers::{Route, Servers};
+use crate::setting;
+
+/// A design with one transaction per request gets whichever of these serves it best.
+const CONNECTIONS: [usize; 4] = [4, 16, 32, 64];
+const TRIAL: Duration = Duration::from_millis(1500);
+
+pub struct Bench<'s> {
+    servers: &'s Servers,
+    route: Route,
+    best: HashMap<(Design, Workload), usize>,
+}
+
+impl<'s> Bench<'s> {
+    pub fn new(servers: &'s Servers, route: Route) -> Self {
+        Self { servers, route, best: HashMap::new() }
+    }
+
+    pub fn is_direct(&self) -> bool {
+        self.route == Route::Direct
+    }
+
+    pub async fn compare(
+        &mut self,
+        title: &str,
+        workload: Workload,
+        designs: &[Design],
+    ) -> Vec<Figures> {
+        println!("\n{title}, {}", self.route);
+        let length = Duration::from_secs(setting("SECONDS", 4));
+        let mut rounds = vec![Vec::new(); designs.len()];
+        for _ in 0..setting("ROUNDS", 3) {
+            for (&design, figures) in designs.iter().zip(&mut rounds) {
+                let connections = self.connections(design, workload).await;
+                figures.extend(self.once(design, connections, workload, 1, length).await);
+            }
+        }
+        println!(
+            "  {:32} {:>10} {:>15} {:>9} {:>9} {:>14}",
+            "", "PER SECOND", "RANGE", "P50 MS", "P99 MS", "CONNECTION MS"
+        );
+        let mut medians = Vec::new();
+        for (&design, mut rounds) in designs.iter().zip(rounds) {
+            rounds.sort_by(|a, b| a.rate.total_cmp(&b.rate));
+            let range = format!("{:.0} to {:.0}", rounds[0].rate, rounds[rounds.len() - 1].rate);
+            let median @ Figures { rate, p50, p99, connection_time } = rounds[rounds.len() / 2];
+            println!(
+                "  {:32} {rate:10.0} {range:>15} {:9.2} {:9.2} {:14.3}",
+                design.name(self.connections(design, workload).await),
+                p50 * 1e3,
+                p99 * 1e3,
+                connection_time * 1e3,
+            );
+            medians.push(median);
+        }
+        medians
+    }
+
+    /// The engine's rate in each period of one long run.
+    pub async fn endure(&self, workload: Workload, periods: usize, length: Duration) -> Vec<f64> {
+        println!("\nOne hot item, each reserve then claimed, in periods of {length:?}");
+        let found = self.once(Design::Engine(1), 0, workload, periods, length).await;
+        for Figures { rate, p99, .. } in &found {
+            println!("  {rate:.0} per second, with a p99 of {:.2} ms", p99 * 1e3);
+        }
+        found.iter().map(|figures| figures.rate).collect()
+    }
+
+    async fn connections(&mut self, design: Design, workload: Workload) -> usize {
+        if !design.is_one_by_one() || workload.clients == 1 {
+            return 1;
+        }
+        let key = (design, Workload { snapshot: false, ..workload });
+        if !self.best.contains_key(&key) {
+            let mut best = (0.0, 0);
+            for connections in CONNECTIONS {
+                let rate = self.once(design, connections, key.1, 1, TRIAL).await[0].rate;
+                if rate > best.0 {
+                    best = (rate, connections);
+                }
+            }
+            self.best.insert(key, best.1);
+        }
+        self.best[&key]
+    }
+
+    async fn once(
+        &self,
+        design: Design,
+        connections: usize,
+        workload: Workload,
+        periods: usize,
+        length: Duration,
+    ) -> Vec<Figures> {
+        let shop = self.servers.open(self.route).await;
+        workload.stock.load(&shop.db, design.has_pool()).await;
+        let running = Running::start(design, connections, &shop.url).await;
+        let snapshot = shop.db.session("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ");
+        let mut snapshot = snapshot.await;
+        if workload.snapshot {
+            let begin = sqlx::raw_sql("START TRANSACTION WITH CONSISTENT SNAPSHOT");
+            begin.execute(&mut snapshot).await.unwrap();
+        }
+        let (figures, sold) = load::run(&running, workload, periods, length).await;
+        drop(snapshot);
+        running.check_and_stop(&shop.db, sold, workload.claim).await;
+        shop.close().await;
+        figures
+    }
+}
