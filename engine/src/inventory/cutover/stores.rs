@@ -1,5 +1,6 @@
 //! Both stores behind one face, so that all else is the same in either direction.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +21,7 @@ use crate::inventory::model::stock::Counts;
 use crate::inventory::retry::retry;
 use crate::inventory::tables::reservations::{self, Records};
 use crate::inventory::tables::sql::MAX_LIST;
-use crate::inventory::tables::{counts, requests};
+use crate::inventory::tables::{counts, ledger, requests};
 use crate::inventory::{Error, tags};
 
 #[derive(Clone)]
@@ -91,6 +92,25 @@ impl Stores {
                 Side::Legacy => retry(|| self.legacy.counts(items)).await?,
                 Side::MySql => {
                     retry(|| async { Ok(counts::of_items(&pool, items).await?) }).await?
+                }
+            });
+        }
+        Ok(all)
+    }
+
+    /// A name for the last change in each place's stock. One older than `age` may be left out.
+    pub(super) async fn last_changes(
+        &self,
+        side: Side,
+        places: &[Place],
+        age: Duration,
+    ) -> Result<BTreeMap<Place, String>, Error> {
+        let (pool, mut all) = (self.mysql.store.pool(tags::RECONCILE), BTreeMap::new());
+        for places in places.chunks(MAX_LIST) {
+            all.extend(match side {
+                Side::Legacy => retry(|| self.legacy.last_changes(places)).await?,
+                Side::MySql => {
+                    retry(|| async { Ok(ledger::last_changes(&pool, places, age).await?) }).await?
                 }
             });
         }

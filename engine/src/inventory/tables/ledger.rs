@@ -1,10 +1,11 @@
 //! `reservation_ledger`: every change in stock on hand.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::json;
-use sqlx::Error;
+use sqlx::{Error, Row};
 
 use super::sql::{self, MAX_LIST, PLACE, PLACE_FROM_JSON, Reader};
 use crate::inventory::model::ids::{Place, RowId};
@@ -70,6 +71,22 @@ pub(crate) async fn append(
         })
     };
     sql::write_json(tx, insert, entries.iter().map(row).collect()).await
+}
+
+/// When each place's stock was last set or adjusted, if that was less than `age` ago.
+pub(crate) async fn last_changes(
+    pool: &Pool,
+    places: &[Place],
+    age: Duration,
+) -> Result<BTreeMap<Place, String>, Error> {
+    let select = format!(
+        "SELECT {PLACE}, MAX(recorded_at) FROM reservation_ledger FORCE INDEX (PRIMARY) \
+         WHERE {} AND recorded_at > {} AND reason <> 'claim' GROUP BY {PLACE}",
+        sql::is_any(places),
+        sql::ago(age),
+    );
+    let read = |row| Ok((sql::place(row)?, row.try_get_unchecked(3)?));
+    sql::read(pool, select).await?.iter().map(read).collect()
 }
 
 /// Some places with entries to fold.

@@ -24,7 +24,7 @@ async fn each_says_what_it_did_and_its_status_whether_it_did() {
         ("mode shadow", 0, "The mode is shadow.\n"),
         ("status", 1, "Not ready for mirror:\n  - the follower has not been reconciled\n"),
         ("reconcile --dry-run", 1, "Differences: 1 key, 1 missing, 1 on_hand.\n"),
-        ("reconcile", 0, "missing: shop 1, reservation \"cart\" is not in MySQL\n"),
+        ("reconcile", 0, "missing: shop 1, held reservation \"cart\" is not in MySQL\n"),
         ("reconcile --dry-run", 0, "Differences: none.\n"),
         ("mode mirror", 1, "the soak is 300 s"),
         ("mode mirror --soak 0s --max-pause 30s", 0, "The mode is mirror.\n"),

@@ -105,3 +105,28 @@ async fn an_item_that_never_stands_still_is_repaired_exactly() {
     assert_equal(&pod.operator).await;
     assert_eq!(pod.redis.run::<u64>(&["HGET", COUNTER, "on_hand:1"]), 1_000_000 - bought);
 }
+
+#[tokio::test]
+async fn stock_that_goes_up_and_down_is_no_difference() {
+    for mode in [Mode::Shadow, Mode::Mirror] {
+        let pod = Pod::in_mode(mode).await;
+        pod.stock(1, 1, 1000).await;
+        assert_equal(&pod.operator).await;
+        let done = std::cell::Cell::new(false);
+        let merchant = async {
+            for on_hand in [1001, 1000].into_iter().cycle().take_while(|_| !done.get()) {
+                pod.stock(1, 1, on_hand).await;
+                // A follower that keeps up has each of the two figures in turn.
+                eventually("it is copied", async || pod.on_hand().await == [on_hand; 2]).await;
+            }
+        };
+        let reconcile = async {
+            for _ in 0..3 {
+                let report = pod.operator.reconcile().await.unwrap();
+                assert!(report.differences.is_empty(), "in {mode}: {report:#?}");
+            }
+            done.set(true);
+        };
+        tokio::join!(merchant, reconcile);
+    }
+}

@@ -113,6 +113,12 @@ impl Pod {
         (keys.len(), self.db.count("reservation_records").await)
     }
 
+    /// Of item 1 at location 1, in Redis and in MySQL, if it has no claims.
+    async fn on_hand(&self) -> [u64; 2] {
+        let in_redis = self.redis.run(&["HGET", "holdtime:default:item:1:1", "on_hand:1"]);
+        [in_redis, self.db.number("SELECT balance FROM reservation_stock").await as u64]
+    }
+
     /// Waits until the status has this among its reasons.
     async fn until_reason(&self, text: &str) {
         eventually(text, async || {

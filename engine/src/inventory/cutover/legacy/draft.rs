@@ -94,6 +94,13 @@ impl<'l> Draft<'l> {
         })
     }
 
+    /// Takes back every change in the units on hand. Even one of 0 would make a counter, and a
+    /// store that has lost its stock would then seem to have none left.
+    pub(super) fn leave_on_hand(&mut self) {
+        self.counters.values_mut().for_each(|counter| counter.delta = 0);
+        self.counters.retain(|_, counter| !counter.release.is_empty() || !counter.hold.is_empty());
+    }
+
     /// Gives `false` if the store has moved on, and a new look is needed.
     pub(super) async fn commit(self, overdraw: bool) -> Result<bool, Error> {
         let Self { legacy, records, counters, .. } = self;

@@ -133,8 +133,8 @@ impl Legacy {
                         plan.map_err(Refusal::SoldOut)?;
                     }
                     draft.put_reservation(present.as_ref(), &next);
-                    for place in next.places().filter(|_| is_history) {
-                        draft.counter(place).delta = 0;
+                    if is_history {
+                        draft.leave_on_hand();
                     }
                     next
                 }

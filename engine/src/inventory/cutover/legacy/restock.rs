@@ -1,6 +1,7 @@
 //! Setting and adjusting a legacy store's stock.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::draft::{Draft, later};
@@ -75,6 +76,16 @@ impl Legacy {
             }
         }
         Err(kept_changing())
+    }
+
+    /// A name for the last change in each place's stock.
+    pub(in super::super) async fn last_changes(
+        &self,
+        places: &[Place],
+    ) -> Result<BTreeMap<Place, String>, Error> {
+        let names: Vec<String> = places.iter().copied().map(format::last_change).collect();
+        let found = self.store.read(&names, &[]).await.map_err(failed)?.records;
+        Ok(places.iter().zip(found).filter_map(|(&place, id)| Some((place, id?))).collect())
     }
 
     async fn newest_first(&self, draft: &mut Draft<'_>, at: Place) -> Result<Vec<Record>, Error> {

@@ -16,6 +16,8 @@ const LOOKS: usize = 3;
 const ITEMS_PER_PAUSE: usize = 2000;
 const BETWEEN_PAUSES: Duration = Duration::from_secs(1);
 const AT_ONCE: usize = 8;
+/// The longest from a ledger entry's time to its commit.
+const SLOW_COMMIT: Duration = Duration::from_secs(60);
 
 /// The follower's units on hand, and what they should be.
 struct Gap {
@@ -69,10 +71,17 @@ impl Run<'_> {
         is_last: bool,
     ) -> Result<(Vec<Gap>, BTreeSet<Item>, BTreeSet<Item>), Error> {
         let (authority, follower) = (self.authority, self.follower);
+        let places = Vec::from_iter(self.stores.counts(authority, items).await?.into_keys());
+        let start = Instant::now();
+        let changes =
+            || self.stores.last_changes(authority, &places, start.elapsed() + SLOW_COMMIT);
+        let changes_before = changes().await?;
         let before = self.stores.counts(authority, items).await?;
         self.operator.caught_up(self.switch).await?;
         let theirs = self.stores.counts(follower, items).await?;
         let after = self.stores.counts(authority, items).await?;
+        let mut restocked = changes().await?;
+        restocked.retain(|place, change| changes_before.get(place) != Some(change));
 
         let (mut gaps, mut again, mut moved) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         for (&place, count) in theirs.iter().filter(|(place, _)| !after.contains_key(place)) {
@@ -90,11 +99,17 @@ impl Run<'_> {
             let (one, other) = (first.map_or(0, |count| count.on_hand), last.on_hand);
             let on_hand = has.map(|count| count.on_hand);
             let should_have = on_hand.unwrap_or(0).clamp(one.min(other), one.max(other));
-            if first.is_none() || one != other {
+            // Claims only take away. With anything else, the follower may have any figure between.
+            let is_unsteady =
+                restocked.contains_key(&place) || places.binary_search(&place).is_err();
+            if is_unsteady || one != other {
                 moved.insert(place.item());
             }
+            if is_unsteady && (has.is_some() || first.is_none()) {
+                continue;
+            }
             let held = live_holds(Some(last));
-            if first.is_some() && on_hand != Some(should_have) {
+            if on_hand != Some(should_have) {
                 gaps.push(Gap { place, has: on_hand, should_have });
             } else if held > last.on_hand && again.insert(place.item()) && is_last {
                 self.report.left(format_args!(

@@ -137,14 +137,16 @@ impl Operator {
             }
             let mark = board.get(MARK).await?.value::<Mark>()?;
             let mark = mark.filter(|mark| mark.era == switch.era && switch.mode == Mode::Mirror);
-            if mark.is_none() && !force {
-                return Err(not_ready(match switch.mode {
-                    Mode::MySql => "in mode mysql, Redis is not kept current",
-                    _ => "Redis has not been reconciled since it began to follow, or lost its data",
-                }));
-            }
+            let stale = match switch.mode {
+                Mode::MySql => "in mode mysql, Redis is not kept current",
+                _ => "Redis has not been reconciled since it began to follow, or lost its data",
+            };
             processes.read(board).await?;
-            let mut doubts = mark.map_or_else(Vec::new, |mark| status::doubts(&mark, &processes));
+            let mut doubts = match mark {
+                Some(mark) => status::doubts(&mark, &processes),
+                None if force => vec![stale.to_owned()],
+                None => return Err(not_ready(stale)),
+            };
             match self.seize(switch, Mode::Shadow, KILL_PAUSE).await {
                 Ok((_, unfinished)) => doubts.extend(unfinished),
                 // Another change came between. The kill switch goes again, and wins.

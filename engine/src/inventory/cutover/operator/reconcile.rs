@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -182,7 +183,10 @@ impl Run<'_> {
     pub(super) async fn adjust(&self, place: Place, delta: i64) -> Result<(), Error> {
         let key = format!("reconcile-{:032x}", fastrand::u128(..));
         let change = StockChange::adjust(place.item, place.location, delta);
-        let restock = Restock::new(place.shop, &key, change)?;
-        self.stores.write(self.follower, &restock.into()).await.map(drop)
+        let restock = Arc::new(Restock::new(place.shop, &key, change)?);
+        let done = self.stores.write(self.follower, &restock).await?.value;
+        // Or its key would be a difference once the follower decides.
+        let request = [(restock.key.id, restock.request(&done))].into();
+        self.stores.unknown_requests(self.authority, &request, true).await.map(drop)
     }
 }
