@@ -124,6 +124,10 @@ impl Processes {
         self.0.values().map(|process| &process.report)
     }
 
+    pub(super) fn tallies(&self) -> BTreeMap<String, Tally> {
+        self.all().map(|report| (report.process.clone(), report.tally.clone())).collect()
+    }
+
     pub(super) fn alive(&self) -> impl Iterator<Item = &Report> {
         self.0.values().filter(|it| it.silent_for < SILENCE).map(|it| &it.report)
     }

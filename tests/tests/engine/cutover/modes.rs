@@ -19,6 +19,7 @@ async fn each_mode_writes_the_stores_that_it_names() {
         step(&pod.operator, mode).await;
         pod.hold(&mode.to_string(), 1, 1).await.unwrap();
         assert_equal(&pod.operator).await;
+        assert_eq!(pod.operator.status().await.unwrap().copies, 1, "each mode counts its own");
         assert_eq!(pod.stored().await, (both, both as i64));
     }
 

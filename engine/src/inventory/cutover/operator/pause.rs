@@ -31,16 +31,16 @@ impl Operator {
         }
         let agree = async |processes: Processes| {
             let doubts = status::doubts(&mark, &processes);
-            if doubts.is_empty() { Ok(()) } else { Err(Error::NotReady(doubts)) }
+            if doubts.is_empty() { Ok(processes.tallies()) } else { Err(Error::NotReady(doubts)) }
         };
         let switch = self.settled().await?;
         if switch.epoch != report.epoch {
             return Err(not_ready("the mode was changed meanwhile"));
         }
-        let ((), next) = self.in_a_pause(switch, mode, agree).await?;
+        let (tallies, next) = self.in_a_pause(switch, mode, agree).await?;
         // The new mode's soak starts now.
         let entry = self.boards.legacy.get(MARK).await?;
-        self.boards.legacy.replace(&entry, &Mark { at: entry.read_at, ..mark }).await?;
+        self.boards.legacy.replace(&entry, &Mark { at: entry.read_at, tallies, ..mark }).await?;
         Ok(next)
     }
 

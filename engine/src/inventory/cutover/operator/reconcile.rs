@@ -153,8 +153,7 @@ impl Run<'_> {
         if self.repair {
             before.forget_the_dead().await?;
         }
-        let tallies = before.all().map(|it| (it.process.clone(), it.tally.clone())).collect();
-        let mark = Mark { era: self.switch.era, tallies, ..Mark::default() };
+        let mark = Mark { era: self.switch.era, tallies: before.tallies(), ..Mark::default() };
 
         (self.report.problem_count, self.report.problems) = (0, Vec::new());
         self.compare_records().await?;
