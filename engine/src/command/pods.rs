@@ -171,7 +171,7 @@ mod tests {
             (file(&[("a", "'rest'"), ("b", "'rest'")]), "pods a and b both"),
             (file(&[("a", "'9-1'")]), "rising ranges"),
             (file(&[("a", "[-1]")]), "rising ranges"),
-            (file(&[("'a b'", "1")]), "letters, digits"),
+            (file(&[("\"a b\"", "1")]), "letters, digits"),
             (one.clone() + &file(&[("b", "2")]).replace("db/b", "db:3306/a"), "the same database"),
             (one.clone() + "redis_url = '${CACHE}'", "CACHE is not set"),
             (one.clone() + "redis = 'redis://:Secret@cache'", "line 4: unknown field `redis`"),

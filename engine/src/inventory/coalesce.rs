@@ -1,6 +1,6 @@
 //! Lets requests that arrive while a transaction is in flight share the next one.
 //!
-//! There is no timer: a request that finds a free lane starts at once, alone.
+//! There is no timer: a request that finds none in flight starts at once.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -19,6 +19,8 @@ use super::retry::{self, retry};
 use crate::telemetry;
 
 const MAX_JOBS: usize = 64;
+/// Fewer jobs than this gain less from a second thread than its commit costs.
+const MIN_SHARE: usize = 32;
 /// Bounds the size of a batch's statements. A heavier job runs alone.
 const MAX_WEIGHT: usize = 320;
 
@@ -105,7 +107,7 @@ where
             queue.waiting.retain(|waiter| !waiter.reply.is_closed());
         }
         queue.waiting.push_back(waiter);
-        if queue.busy_lanes < self.lanes {
+        if queue.busy_lanes < self.lanes && queue.is_worth_a_lane() {
             queue.busy_lanes += 1;
             drop(queues);
             // A task of its own: a caller that gives up must not cancel its neighbours.
@@ -144,10 +146,21 @@ impl<Q, J, O> Coalescer<Q, J, O> {
 }
 
 impl<J, O> Queue<J, O> {
+    /// A few jobs wait for a large batch's lane: a transaction of their own would cost as much.
+    fn is_worth_a_lane(&self) -> bool {
+        self.waiting.len() >= self.running.len().min(MIN_SHARE)
+    }
+
     /// A job that waits for a running row is left to that row's lane.
-    fn next_batch(&mut self) -> Vec<Waiter<J, O>> {
+    fn next_batch(&mut self, lanes: usize) -> Vec<Waiter<J, O>> {
+        if !self.is_worth_a_lane() {
+            return Vec::new();
+        }
+        // Or one lane would run nearly all jobs on one of MySQL's threads, and the others one each.
+        let share = (self.waiting.len() + self.running.len()).div_ceil(lanes);
+        let most = share.clamp(MIN_SHARE, MAX_JOBS);
         let (mut batch, mut passed_over, mut weight) = (Vec::new(), Vec::new(), 0);
-        while batch.len() < MAX_JOBS
+        while batch.len() < most
             && let Some(waiter) = self.waiting.pop_front()
         {
             if waiter.reply.is_closed() {
@@ -184,8 +197,23 @@ where
     O: Send + 'static,
 {
     async fn run(mut self) {
-        while let Some(batch) = self.advance(Queue::next_batch) {
+        let lanes = self.coalescer.lanes;
+        loop {
+            self.gather().await;
+            let Some(batch) = self.advance(|queue| queue.next_batch(lanes)) else { return };
             self.coalescer.run_batch(batch).await;
+        }
+    }
+
+    /// Lets the tasks that are ready to run go first, for as long as they bring jobs.
+    async fn gather(&self) {
+        let waiting = || self.coalescer.queues().get(&self.name).map_or(0, |it| it.waiting.len());
+        let mut seen = waiting();
+        while seen < MAX_JOBS {
+            tokio::task::yield_now().await;
+            if std::mem::replace(&mut seen, waiting()) >= seen {
+                return;
+            }
         }
     }
 }
@@ -267,7 +295,27 @@ mod tests {
         assert_eq!(first, Some(vec![1]));
         assert_eq!(later[0], Some((2..=65).collect()));
         assert_eq!(later[68], Some((66..=70).collect()));
+        sleep(WORK).await;
         assert!(coalescer.queues().is_empty());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn lanes_share_a_crowd_and_a_few_jobs_wait_for_a_large_batch() {
+        let (coalescer, start) = (echo(2), Instant::now());
+        let crowd = join_all((0..80).map(|job| submit(&coalescer, job))).await;
+        assert!(crowd.iter().flatten().all(|batch| batch.len() == 40));
+        assert_eq!(start.elapsed(), WORK);
+
+        for (in_flight, wait) in [(1, Duration::ZERO), (20, WORK / 2)] {
+            let latecomer = async {
+                sleep(WORK / 2).await;
+                let start = Instant::now();
+                submit(&coalescer, 99).await;
+                start.elapsed()
+            };
+            let first = join_all((0..in_flight).map(|job| submit(&coalescer, job)));
+            assert_eq!(tokio::join!(first, latecomer).1, wait + WORK);
+        }
     }
 
     #[tokio::test(start_paused = true)]

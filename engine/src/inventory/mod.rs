@@ -29,6 +29,7 @@
 // In a cut-over, `cutover` stands before `database`.
 mod admission;
 mod coalesce;
+mod cursors;
 pub mod cutover;
 mod database;
 mod error;

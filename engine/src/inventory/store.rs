@@ -5,6 +5,7 @@ use std::time::Duration;
 use sqlx::AssertSqlSafe;
 use tokio::sync::Semaphore;
 
+use super::cursors::Cursors;
 use super::flows::availability::Replica;
 use super::hints::{Hints, Why};
 use super::model::reservation::{Record, State};
@@ -18,6 +19,7 @@ pub(super) struct Store {
     pub(super) replica: Option<Replica>,
     pub(super) options: Options,
     pub(super) hints: Hints,
+    pub(super) cursors: Cursors,
     /// Waiting for stock rows may take half of the connections, and reading availability a
     /// quarter. The rest are always there for pool reserves and claims.
     pub(super) turns: Turns,
@@ -65,6 +67,7 @@ impl Store {
             primary,
             replica: replica.map(Replica::new),
             hints: Hints::default(),
+            cursors: Cursors::new(),
             turns: Turns::new(options.max_connections.div_ceil(2)),
             readers: Semaphore::new(options.max_connections.div_ceil(4) as usize),
             options,

@@ -14,6 +14,7 @@ use tracing::{Instrument, Span};
 
 use super::Tag;
 use super::failure::Damage;
+use super::options::DOUBT;
 use super::pool::Shared;
 use super::statement::Statement;
 use crate::telemetry;
@@ -40,24 +41,28 @@ pub(super) struct Lease {
     pub(super) tag: Tag,
     since: Instant,
     health: Health,
+    /// The last statement failed, or its caller has not read all of its results.
+    unfinished: bool,
     pub(super) in_transaction: bool,
 }
 
 impl Lease {
     pub(super) async fn acquire(shared: Arc<Shared>, tag: Tag) -> Result<Self, Error> {
         let asked = Instant::now();
-        let connection = shared.connections.acquire().await;
+        let doubt = shared.last_loss.within(DOUBT);
+        let connection = shared.spares.acquire(&shared.connections, doubt).await;
         let since = Instant::now();
         telemetry::pool_wait(tag.clone(), since - asked);
         let connection = Some(connection?);
-        Ok(Self { connection, shared, tag, since, health: Health::Ready, in_transaction: false })
+        let (health, unfinished, in_transaction) = (Health::Ready, false, false);
+        Ok(Self { connection, shared, tag, since, health, unfinished, in_transaction })
     }
 
     pub(super) fn run(&mut self, tag: &Tag, statement: Statement) -> Results<'_> {
         let statement = statement.tagged(tag, self.shared.placement);
         let mut results = Box::pin(try_stream! {
             self.start()?;
-            let Self { connection, health, shared, .. } = self;
+            let Self { connection, health, unfinished, shared, .. } = self;
             let mut results = open(connection)?.fetch_many(statement);
             // sqlx yields a summary before it notes that the result has ended, and would hang on
             // the next statement if the caller stopped there. So summaries wait for the next step.
@@ -66,6 +71,7 @@ impl Lease {
                 *health = Health::Interrupted;
                 let step = results.try_next().await;
                 *health = health_after(shared, &step);
+                *unfinished = !matches!(step, Ok(None));
                 let row = match step? {
                     Some(Either::Left(summary)) => {
                         summaries.push(summary);
@@ -167,6 +173,9 @@ impl Drop for Lease {
                     heir.rollback().await;
                 });
                 return;
+            }
+            Ok(runtime) if self.health == Health::Ready && !self.unfinished => {
+                self.shared.spares.keep(connection, &runtime);
             }
             Ok(_) if usable => drop(connection),
             _ => drop(connection.detach()),

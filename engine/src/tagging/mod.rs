@@ -36,6 +36,7 @@ mod lease;
 mod options;
 mod pool;
 mod server;
+mod spares;
 mod statement;
 mod tag;
 mod text;

@@ -15,7 +15,7 @@ use super::{Isolation, Placement, Pool, Tag};
 use crate::last_time::LastTime;
 
 /// A connection is pinged before use when it idled this long, or another was lost this recently.
-const DOUBT: Duration = Duration::from_secs(1);
+pub(super) const DOUBT: Duration = Duration::from_secs(1);
 
 /// Makes a [`Pool`].
 ///
@@ -136,7 +136,8 @@ impl PoolOptions {
             })
             .connect_lazy_with(server);
         let Self { tag, placement, isolation, .. } = self;
-        Pool::new(Shared { connections, tag, placement, isolation, last_loss })
+        let spares = Arc::default();
+        Pool::new(Shared { connections, spares, tag, placement, isolation, last_loss })
     }
 }
 

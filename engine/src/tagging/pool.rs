@@ -9,6 +9,7 @@ use sqlx::mysql::{MySqlRow, MySqlStatement, MySqlTypeInfo};
 use sqlx::{Describe, Error, Execute, Executor, MySql, SqlStr};
 
 use super::lease::{Lease, Results, first_row};
+use super::spares::Spares;
 use super::statement::Statement;
 use super::text::opens_transaction;
 use super::{Isolation, Placement, Tag, Transaction};
@@ -27,6 +28,7 @@ pub struct Pool {
 #[derive(Debug)]
 pub(super) struct Shared {
     pub(super) connections: sqlx::Pool<MySql>,
+    pub(super) spares: Arc<Spares>,
     pub(super) tag: Tag,
     pub(super) placement: Placement,
     pub(super) isolation: Option<Isolation>,

@@ -9,8 +9,8 @@ use crate::servers::{Route, Servers};
 use crate::setting;
 
 /// A design with one transaction per request gets whichever of these serves it best.
-const CONNECTIONS: [usize; 4] = [4, 16, 32, 64];
-const TRIAL: Duration = Duration::from_millis(1500);
+const CONNECTIONS: [usize; 3] = [4, 24, 64];
+const TRIAL: Duration = Duration::from_millis(1000);
 
 pub struct Bench<'s> {
     servers: &'s Servers,
@@ -34,7 +34,7 @@ impl<'s> Bench<'s> {
         designs: &[Design],
     ) -> Vec<Figures> {
         println!("\n{title}, {}", self.route);
-        let length = Duration::from_secs(setting("SECONDS", 4));
+        let length = Duration::from_secs(setting("SECONDS", 2));
         let mut rounds = vec![Vec::new(); designs.len()];
         for _ in 0..setting("ROUNDS", 3) {
             for (&design, figures) in designs.iter().zip(&mut rounds) {
@@ -42,21 +42,17 @@ impl<'s> Bench<'s> {
                 figures.extend(self.once(design, connections, workload, 1, length).await);
             }
         }
-        println!(
-            "  {:32} {:>10} {:>15} {:>9} {:>9} {:>14}",
-            "", "PER SECOND", "RANGE", "P50 MS", "P99 MS", "CONNECTION MS"
-        );
+        println!("{:34}PER SECOND           RANGE   P50 MS   P99 MS  CONNECTION MS  CPU MS", "");
         let mut medians = Vec::new();
         for (&design, mut rounds) in designs.iter().zip(rounds) {
             rounds.sort_by(|a, b| a.rate.total_cmp(&b.rate));
             let range = format!("{:.0} to {:.0}", rounds[0].rate, rounds[rounds.len() - 1].rate);
-            let median @ Figures { rate, p50, p99, connection_time } = rounds[rounds.len() / 2];
+            let median @ Figures { rate, p50, p99, connection_time, cpu_time } =
+                rounds[rounds.len() / 2];
+            let [p50, p99, held, cpu] = [p50, p99, connection_time, cpu_time].map(|it| it * 1e3);
+            let name = design.name(self.connections(design, workload).await);
             println!(
-                "  {:32} {rate:10.0} {range:>15} {:9.2} {:9.2} {:14.3}",
-                design.name(self.connections(design, workload).await),
-                p50 * 1e3,
-                p99 * 1e3,
-                connection_time * 1e3,
+                "  {name:32}{rate:10.0} {range:>15} {p50:8.2} {p99:8.2} {held:14.3} {cpu:7.3}"
             );
             medians.push(median);
         }

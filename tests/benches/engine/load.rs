@@ -8,7 +8,7 @@ use crate::connection_time;
 use crate::design::{Cart, Running};
 use crate::stock::Stock;
 
-const WARM_UP: Duration = Duration::from_millis(700);
+const WARM_UP: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Workload {
@@ -27,6 +27,8 @@ pub struct Figures {
     pub p50: f64,
     pub p99: f64,
     pub connection_time: f64,
+    /// Of the whole machine: clients, proxy, server and kernel.
+    pub cpu_time: f64,
 }
 
 /// Gives the figures of each period, and how many reservations there must now be.
@@ -65,14 +67,14 @@ pub async fn run(
     let mut marks = Vec::new();
     for period in 0..=periods {
         tokio::time::sleep_until((start + length * period as u32).into()).await;
-        marks.push((Instant::now(), connection_time::so_far()));
+        marks.push((Instant::now(), connection_time::so_far(), busy_seconds()));
     }
     let mut answers = Vec::new();
     for client in clients {
         answers.extend(client.await.unwrap());
     }
     answers.sort_by_key(|(_, latency)| *latency);
-    let figures = marks.array_windows().map(|&[(from, before), (to, after)]| {
+    let figures = marks.array_windows().map(|&[(from, before, busy_before), (to, after, busy)]| {
         let within = answers.iter().filter(|(at, _)| (from..to).contains(at));
         let latencies: Vec<f64> = within.map(|(_, latency)| latency.as_secs_f64()).collect();
         let count = latencies.len();
@@ -81,7 +83,17 @@ pub async fn run(
             p50: latencies[count / 2],
             p99: latencies[count * 99 / 100],
             connection_time: (after - before).as_secs_f64() / count as f64,
+            cpu_time: (busy - busy_before) / count as f64,
         }
     });
     (figures.collect(), held.unwrap_or(answers.len() as u64))
+}
+
+fn busy_seconds() -> f64 {
+    let stat = std::fs::read_to_string("/proc/stat").unwrap();
+    let ticks: Vec<f64> = stat.split_whitespace().skip(1).map_while(|it| it.parse().ok()).collect();
+    let [user, nice, system, _idle, _iowait, irq, softirq, ..] = ticks[..] else {
+        panic!("{stat}")
+    };
+    (user + nice + system + irq + softirq) / 100.0
 }

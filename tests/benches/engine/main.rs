@@ -67,7 +67,7 @@ async fn main() -> ExitCode {
         let mut bench = compare::Bench::new(&servers, route);
         for part in PARTS.into_iter().filter(|part| chosen(part, &PARTS)) {
             match part {
-                "endurance" | "tagging" | "kill" if route == Route::Proxy => {}
+                "processes" | "endurance" | "tagging" | "kill" if route == Route::Proxy => {}
                 "tagging" => tagging::run(&servers).await,
                 "kill" => kill::run().await,
                 _ => targets::run(&mut bench, part).await,

@@ -9,7 +9,7 @@ pub const POOL_CAP: u64 = 1000;
 pub const ITEMS: u64 = 10_000;
 pub const PLENTY: u64 = 1_000_000_000;
 /// All of them are pooled, so that no refill is due.
-const UNITS_PER_ITEM: u64 = 30;
+const UNITS_PER_ITEM: u64 = 15;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Stock {

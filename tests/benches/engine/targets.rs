@@ -43,7 +43,7 @@ pub async fn run(bench: &mut Bench<'_>, part: &str) {
             }
         }
         "processes" => {
-            let designs = [Engine(4), CoalescedCounter(4), Engine(16), CoalescedCounter(16)];
+            let designs = [4, 16].map(|n| [Engine(n), CoalescedCounter(n)]).concat();
             bench.compare("One hot item, several instances", HOT, &designs).await;
         }
         "sold-out" => {

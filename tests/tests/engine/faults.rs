@@ -105,7 +105,7 @@ async fn availability_comes_from_a_real_replica_while_it_lives() {
     engine.change_stock(SHOP, "set", set(1, 10)).await.unwrap();
     engine.reserve(SHOP, "first", &[line(1, 1, &[1])], HOUR).await.unwrap();
     let arrived = format!("information_schema.tables WHERE table_schema = '{}'", db.name);
-    eventually("the schema arrives", async || on_replica.count(&arrived).await == 7).await;
+    eventually("the schema arrives", async || on_replica.count(&arrived).await == 8).await;
     eventually("the replica catches up", async || read().await == (Some(9), true)).await;
 
     // A replica that lags gives old figures, and says where they are from. Writes never use it.

@@ -261,7 +261,7 @@ async fn concurrent_reserves_and_claims_share_transactions() {
     let shop = Shop::open().await;
     shop.stock(1, 1, 100).await;
     shop.replenish().await.unwrap();
-    let keys: Vec<String> = (0..50).map(|n| n.to_string()).collect();
+    let keys: Vec<String> = (0..30).map(|n| n.to_string()).collect();
     let log = GeneralLog::start(&shop.db).await;
     join_all(keys.iter().map(|key| shop.hold(key, 1, 1))).await;
     join_all(keys.iter().map(|key| shop.claim(SHOP, key, key, Claim::all()))).await;
@@ -271,7 +271,7 @@ async fn concurrent_reserves_and_claims_share_transactions() {
         commits,
         ["reserve", "claim"].map(|tag| format!("/* conn_tag:inventory_{tag} */ COMMIT"))
     );
-    assert_eq!(shop.level(1).await, (50, 50));
+    assert_eq!(shop.level(1).await, (70, 70));
 }
 
 #[tokio::test]

@@ -69,8 +69,7 @@ pub async fn tags_and_settings(
     let (log, from_migrator) = (GeneralLog::start(db).await, db.number(&trouble).await);
     work.await;
 
-    let (mut tags, mut settings, mut prepared) =
-        (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    let (mut tags, mut settings) = (BTreeSet::new(), BTreeSet::new());
     for (kind, text) in log.entries().await {
         let tagged = text.strip_prefix("/* conn_tag:").and_then(|rest| rest.split_once(" */ "));
         let (tag, sql) = tagged.unwrap_or_else(|| panic!("untagged: {text}"));
@@ -91,12 +90,8 @@ pub async fn tags_and_settings(
         if sql.starts_with("SET") {
             settings.insert(sql.to_owned());
         }
-        if kind == "Prepare" {
-            assert!(sql.contains('?'), "a PREPARE with no parameters pins: {text}");
-            prepared.insert(text.clone());
-        }
+        assert_eq!(kind, "Query", "ProxySQL keeps few prepared statements: {text}");
     }
-    assert!(prepared.len() <= 20, "ProxySQL resets a connection with more: {prepared:#?}");
     assert_eq!(db.number(&trouble).await, from_migrator, "a warning or an error pins");
     (tags, settings)
 }
@@ -184,6 +179,62 @@ async fn a_whole_cart_is_selected_in_one_statement() {
     assert_eq!(verbs, ["BEGIN", "(SELECT", "DELETE", "INSERT", "INSERT", "COMMIT"]);
     assert_eq!(statements[1].matches("LIMIT 2 FOR UPDATE SKIP LOCKED) UNION ALL").count(), 5);
     assert_eq!(shop.pooled().await, 40);
+}
+
+#[tokio::test]
+async fn many_quiet_pools_share_a_query_block_and_lock_only_their_units() {
+    let shop = Shop::open().await;
+    // Ids on both sides of 2⁶³ make a column of another type.
+    let items = [1, 2, 3, 1 << 62, 1 << 63, u64::MAX - 1, u64::MAX];
+    for item in items {
+        shop.stock(item, 1, 4).await;
+    }
+    shop.replenish().await.unwrap();
+    let first = "BEGIN; SELECT id FROM reservation_units WHERE (shop_id, inventory_item_id, \
+        inventory_group_id, id) = (1, 2, 1, 1) FOR UPDATE";
+    let _taken = shop.db.session(first).await;
+
+    let log = GeneralLog::start(&shop.db).await;
+    let gate = shop.db.session("LOCK TABLES reserved_quantities WRITE").await;
+    let look = async {
+        shop.db.until_table_blocked().await;
+        let locks = "SELECT lock_mode FROM performance_schema.data_locks \
+            WHERE object_schema = DATABASE() AND lock_type = 'RECORD'";
+        let locks = shop.db.column(locks).await;
+        drop(gate);
+        locks
+    };
+    let cart = items.map(|item| line(item, 2, &[1]));
+    let (reserved, locks) = tokio::join!(shop.reserve(SHOP, "cart", &cart, HOUR), look);
+    assert_eq!(parts(&reserved.unwrap()), items.map(|item| (item, 1, 2, 0)));
+    assert_eq!(locks, ["X,REC_NOT_GAP"; 1 + 2 * 7]);
+    let statements = log.statements().await.concat();
+    assert_eq!(statements.matches("LIMIT 2 FOR UPDATE SKIP LOCKED").count(), 1);
+    let left = "SELECT id FROM reservation_units WHERE inventory_item_id = 2";
+    assert_eq!(shop.db.column(left).await, ["1", "4"]);
+    shop.assert_sound().await;
+}
+
+#[tokio::test]
+async fn claims_that_share_a_statement_each_keep_their_own_units() {
+    let shop = Shop::open().await;
+    shop.stock(1, 1, 100).await;
+    let keys = ["a'", "b\\", "c\"é", "d; --"];
+    for key in keys {
+        shop.hold(key, 1, 5).await.unwrap();
+    }
+    let log = GeneralLog::start(&shop.db).await;
+    let claim = async |(units, key)| {
+        shop.claim(SHOP, key, key, Claim::only([(ItemId(1), units)])).await.unwrap()
+    };
+    futures_util::future::join_all((1..).zip(keys).map(claim)).await;
+    assert_eq!(log.statements().await.concat().matches("*/ UPDATE").count(), 1);
+    for (units, key) in (1..).zip(keys) {
+        assert_eq!(parts(&shop.lookup(SHOP, key).await.unwrap()), [(1, 1, 5, units)]);
+    }
+    let entries = "SELECT request_key FROM reservation_ledger WHERE delta < 0 ORDER BY delta DESC";
+    assert_eq!(shop.db.column(entries).await, keys);
+    shop.assert_sound().await;
 }
 
 #[tokio::test]

@@ -245,3 +245,24 @@ async fn the_tag_shows_in_the_tracing_span() {
     assert!(log.contains(r#"scope{conn_tag="cart"}: engine::tagging: inside"#), "{log}");
     assert!(log.contains(r#"scope{conn_tag="cart"}:mysql{conn_tag="pay"}"#), "{log}");
 }
+
+#[tokio::test]
+async fn a_busy_connection_is_not_pinged_after_each_use_and_still_serves_those_who_wait() {
+    let db = Database::empty().await;
+    let pool = app().max_connections(1).connect(&db.url).await.unwrap();
+    let echo = async |n: i64| {
+        sqlx::query_scalar::<_, i64>("SELECT ?").bind(n).fetch_one(&pool).await.unwrap()
+    };
+    for n in 0..100 {
+        assert_eq!(echo(n).await, n);
+    }
+    let pings = format!(
+        "SELECT count_star FROM performance_schema.events_statements_summary_by_user_by_event_name \
+         WHERE user = '{}' AND event_name = 'statement/com/Ping'",
+        db.name
+    );
+    assert!(db.number(&pings).await < 90);
+    assert_eq!(futures_util::future::join_all((0..20).map(echo)).await, Vec::from_iter(0..20));
+    pool.close().await;
+    assert!(matches!(pool.begin().await, Err(sqlx::Error::PoolClosed)));
+}

@@ -87,6 +87,7 @@ pub(super) async fn end(
     state: State,
 ) -> Result<(), Error> {
     holds::delete(tx, records).await?;
+    let before = records.to_vec();
     records.iter_mut().for_each(|record| record.state = state);
-    Ok(reservations::save(tx, records).await?)
+    Ok(reservations::save(tx, &before, records).await?)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::survey::{Survey, Verdict};
 use crate::inventory::hints::Why;
@@ -13,7 +14,7 @@ use crate::inventory::store::Store;
 use crate::inventory::tables::holds;
 use crate::inventory::tables::reservations::{self, Records};
 use crate::inventory::tables::sql::Locked;
-use crate::inventory::tables::units::{self, Ids, Wanted};
+use crate::inventory::tables::units::{self, Ids};
 use crate::inventory::{Error, tags};
 
 /// An order that is not answered yet: its position in the batch, and its plan.
@@ -43,14 +44,13 @@ async fn take(
 ) -> Result<(), Error> {
     let demand: Units =
         open.iter().flat_map(|(at, plan)| units_of(orders[*at].shop, plan)).collect();
-    let cursor = |place| Some(store.hints.get(place).cursor);
-    let wanted: Vec<Wanted> = (demand.0.iter())
-        .map(|(&place, &units)| Wanted { place, from_id: cursor(place), units })
-        .collect();
+    let wanted = store.cursors.choose(&demand, &store.hints);
     let keys: Vec<_> = open.iter().map(|(at, _)| orders[*at].key.id).collect();
 
     let mut tx = store.begin(tags::RESERVE).await?;
+    let start = Instant::now();
     let found = units::lock(&mut tx, &wanted, &keys, Locked::Skip).await?;
+    store.cursors.note_read(&wanted, start.elapsed());
     let known =
         if found.any_key { reservations::read(&mut tx, &keys).await? } else { Records::new() };
 

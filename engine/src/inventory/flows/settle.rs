@@ -6,7 +6,8 @@ use super::secure::Secured;
 use super::writes::Writes;
 use crate::inventory::model::allocate::Units;
 use crate::inventory::model::cart::Line;
-use crate::inventory::model::reservation::{Outcome, Record};
+use crate::inventory::model::request::Requests;
+use crate::inventory::model::reservation::{Outcome, Record, State};
 use crate::inventory::model::transition::{Action, Decision, Transition};
 use crate::inventory::retry::{is_duplicate, retry};
 use crate::inventory::store::Store;
@@ -127,9 +128,13 @@ async fn apply(
     mut secured: Option<&mut Secured>,
 ) -> Result<Vec<Step>, Error> {
     let ids: Vec<_> = changes.iter().map(|change| change.reservation).collect();
-    let mut records = reservations::lock(tx, &ids, locked).await?;
     let keys: Vec<_> = changes.iter().map(|change| change.key.id).collect();
-    let used = requests::read(tx, &keys).await?;
+    let (mut records, any_key) = reservations::lock_for(tx, &ids, &keys, locked).await?;
+    // An attempt that committed during that statement has ended the hold, unless it extended it.
+    let may_be_replay = any_key
+        || records.values().any(|record| record.state != State::Held)
+        || changes.iter().any(|change| matches!(change.action, Action::Extend { .. }));
+    let used = if may_be_replay { requests::read(tx, &keys).await? } else { Requests::new() };
 
     let mut writes = Writes::default();
     let step = |change: &&Transition| {

@@ -35,7 +35,7 @@ impl Writes {
 
     pub(super) async fn send(&self, tx: &mut Transaction<'_>) -> Result<(), sqlx::Error> {
         reservations::insert(tx, &self.new).await?;
-        reservations::save(tx, &self.after).await?;
+        reservations::save(tx, &self.before, &self.after).await?;
         holds::delete(tx, &self.before).await?;
         holds::insert(tx, self.after.iter().chain(self.new.values())).await?;
         ledger::append(tx, Reason::Claim, &self.entries).await?;

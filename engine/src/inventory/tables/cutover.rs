@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use sqlx::Row;
 
 use super::schema::NO_SUCH_TABLE;
-use super::sql;
+use super::{sql, values};
 use crate::inventory::Error;
 use crate::tagging::{Pool, error_number};
 
@@ -13,12 +13,11 @@ pub(crate) async fn get(
     pool: &Pool,
     names: &[String],
 ) -> Result<(Timestamp, Vec<Option<String>>), Error> {
-    let hex = |name: &String| sql::join(name.bytes().map(|byte| format!("{byte:02x}")), "");
     let select = format!(
         "SELECT {}, name, value FROM (SELECT 1) AS clock LEFT JOIN reservation_cutover \
          ON value <> '' AND name IN ({})",
         sql::now(),
-        sql::list(names.iter().map(|name| format!("x'{}'", hex(name)))),
+        sql::list(names.iter().map(|name| values::text(name))),
     );
     let rows = sql::read(pool, select).await.map_err(|error| match error_number(&error) {
         Some(NO_SUCH_TABLE) => Error::Schema(
@@ -43,19 +42,19 @@ pub(crate) async fn swap(
     expected: Option<&str>,
     value: Option<&str>,
 ) -> Result<bool, Error> {
+    let name = values::text(name);
     if expected.is_none() {
         // A duplicate key would pin the connection behind ProxySQL.
-        let insert = "INSERT INTO reservation_cutover (name, value) VALUES (?, '') \
-                      ON DUPLICATE KEY UPDATE name = name";
-        sqlx::query(insert).bind(name.as_bytes()).execute(pool).await?;
+        let insert = format!(
+            "INSERT INTO reservation_cutover (name, value) VALUES ({name}, '') \
+             ON DUPLICATE KEY UPDATE name = name"
+        );
+        sql::write(pool, insert).await?;
     }
-    let change = match value {
-        Some(value) => {
-            sqlx::query("UPDATE reservation_cutover SET value = ? WHERE name = ? AND value = ?")
-                .bind(value.as_bytes())
-        }
-        None => sqlx::query("DELETE FROM reservation_cutover WHERE name = ? AND value = ?"),
+    let change = match value.map(values::text) {
+        Some(value) => format!("UPDATE reservation_cutover SET value = {value}"),
+        None => "DELETE FROM reservation_cutover".to_owned(),
     };
-    let change = change.bind(name.as_bytes()).bind(expected.unwrap_or_default().as_bytes());
-    Ok(change.execute(pool).await?.rows_affected() > 0)
+    let expected = values::text(expected.unwrap_or_default());
+    Ok(sql::write(pool, format!("{change} WHERE name = {name} AND value = {expected}")).await? > 0)
 }

@@ -1,22 +1,26 @@
 //! `reserved_quantities`: what each held reservation holds, clustered by place so that it adds up
 //! quickly.
 
+use jiff::Timestamp;
 use sqlx::Error;
 
 use super::sql::{self, MAX_LIST, PLACE};
+use super::values;
+use crate::inventory::Allocation;
 use crate::inventory::model::ids::{Place, RowId};
 use crate::inventory::model::reservation::{Record, State};
 use crate::tagging::Transaction;
 
-/// The primary key and the quantity of each row that these reservations have.
-fn rows<'r>(records: impl IntoIterator<Item = &'r Record>) -> Vec<(String, u32)> {
-    let mut rows = Vec::new();
-    for record in records.into_iter().filter(|record| record.state == State::Held) {
-        let (deadline, id) = (sql::literal(record.expires_at), record.key.id);
-        for part in &record.allocations {
-            rows.push((format!("{}, {deadline}, {id}", part.place(record.shop)), part.quantity));
-        }
-    }
+/// The rows that these reservations have.
+fn rows<'r>(records: impl IntoIterator<Item = &'r Record>) -> Vec<(Place, Timestamp, RowId, u32)> {
+    let held = records.into_iter().filter(|record| record.state == State::Held);
+    let mut rows = Vec::from_iter(held.flat_map(|record| {
+        let row = |part: &Allocation| {
+            (part.place(record.shop), record.expires_at, record.key.id, part.quantity)
+        };
+        record.allocations.iter().map(row)
+    }));
+    rows.sort_unstable();
     rows
 }
 
@@ -25,13 +29,12 @@ pub(crate) async fn insert<'r>(
     tx: &mut Transaction<'_>,
     records: impl IntoIterator<Item = &'r Record>,
 ) -> Result<(), Error> {
+    let into = format!("reserved_quantities ({PLACE}, expires_at, reservation_id, quantity)");
     for chunk in rows(records).chunks(MAX_LIST) {
-        let values = sql::list(chunk.iter().map(|(key, quantity)| format!("({key}, {quantity})")));
-        let insert = format!(
-            "INSERT INTO reserved_quantities ({PLACE}, expires_at, reservation_id, quantity) \
-             VALUES {values}"
-        );
-        sql::write(&mut *tx, insert).await?;
+        let rows = chunk.iter().map(|(place, deadline, id, quantity)| {
+            format!("{place}, {}, {id}, {quantity}", values::time(*deadline))
+        });
+        sql::insert(tx, &into, rows).await?;
     }
     Ok(())
 }
@@ -39,10 +42,12 @@ pub(crate) async fn insert<'r>(
 /// Deletes the rows of those of the reservations that are held. Their locks must be taken.
 pub(crate) async fn delete(tx: &mut Transaction<'_>, records: &[Record]) -> Result<(), Error> {
     for chunk in rows(records).chunks(MAX_LIST) {
+        let keys = Vec::from_iter(chunk.iter().map(|(place, deadline, id, _)| {
+            (format!("{place}, TIMESTAMP{}", values::time(*deadline)), id)
+        }));
         let delete = format!(
-            "DELETE /*+ INDEX(reserved_quantities PRIMARY) */ FROM reserved_quantities \
-             WHERE ({PLACE}, expires_at, reservation_id) IN ({})",
-            sql::list(chunk.iter().map(|(key, _)| format!("({key})"))),
+            "DELETE /*+ INDEX(reserved_quantities PRIMARY) */ FROM reserved_quantities WHERE {}",
+            sql::is_any_key(&format!("{PLACE}, expires_at"), "reservation_id", &keys),
         );
         sql::write(&mut *tx, delete).await?;
     }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::json;
 use sqlx::{Error, Row};
 
-use super::sql::{self, MAX_LIST, PLACE, PLACE_FROM_JSON, Reader};
+use super::sql::{self, MAX_LIST, PLACE, Reader};
+use super::values;
 use crate::inventory::model::ids::{Place, RowId};
 use crate::tagging::{Pool, Transaction};
 
@@ -19,12 +19,21 @@ pub(crate) struct Entry {
     pub(crate) delta: i64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
     Set,
     Adjust,
     Claim,
+}
+
+impl Reason {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Set => "set",
+            Self::Adjust => "adjust",
+            Self::Claim => "claim",
+        }
+    }
 }
 
 /// Which entries the sweeper wants.
@@ -55,22 +64,18 @@ pub(crate) async fn append(
     reason: Reason,
     entries: &[(Entry, String)],
 ) -> Result<(), Error> {
-    let insert = format!(
-        "INSERT INTO reservation_ledger ({PLACE}, recorded_at, source_id, reason, request_key, \
-         delta, folded) \
-         SELECT shop, item, location, recorded_at, UNHEX(source), reason, name, delta, reason <> 'claim' \
-         FROM JSON_TABLE(?, '$[*]' COLUMNS ({PLACE_FROM_JSON}, recorded_at DATETIME(6) PATH '$.at', \
-         source CHAR(32) PATH '$.source', reason VARCHAR(16) PATH '$.reason', \
-         name VARCHAR(255) CHARACTER SET utf8mb4 PATH '$.key', delta BIGINT PATH '$.delta')) AS j"
+    let into = format!(
+        "reservation_ledger ({PLACE}, recorded_at, source_id, reason, request_key, delta, folded)"
     );
-    let row = |(Entry { place, at, source, delta }, key): &(Entry, String)| {
-        json!({
-            "shop": place.shop, "item": place.item, "location": place.location,
-            "at": sql::datetime(*at), "source": source.hex(),
-            "reason": reason, "key": key, "delta": delta,
-        })
-    };
-    sql::write_json(tx, insert, entries.iter().map(row).collect()).await
+    let (name, folded) = (reason.name(), reason != Reason::Claim);
+    for chunk in entries.chunks(MAX_LIST) {
+        let rows = chunk.iter().map(|(Entry { place, at, source, delta }, key)| {
+            let (at, key) = (values::time(*at), values::text(key));
+            format!("{place}, {at}, {source}, '{name}', {key}, {delta}, {}", u8::from(folded))
+        });
+        sql::insert(tx, &into, rows).await?;
+    }
+    Ok(())
 }
 
 /// When each place's stock was last set or adjusted, if that was less than `age` ago.
@@ -121,10 +126,9 @@ pub(crate) async fn retire(
     due: Due,
     entries: &[Entry],
 ) -> Result<(), Error> {
-    let key =
-        |entry: &Entry| format!("({}, {}, {})", entry.place, sql::literal(entry.at), entry.source);
-    let these =
-        format!("({PLACE}, recorded_at, source_id) IN ({})", sql::list(entries.iter().map(key)));
+    let key = |it: &Entry| (format!("{}, TIMESTAMP{}", it.place, values::time(it.at)), it.source);
+    let keys = Vec::from_iter(entries.iter().map(key));
+    let these = sql::is_any_key(&format!("{PLACE}, recorded_at"), "source_id", &keys);
     let hint = "/*+ INDEX(reservation_ledger PRIMARY) */";
     let Due::ToPrune { age } = due else {
         let update = format!("UPDATE {hint} reservation_ledger SET folded = TRUE WHERE {these}");

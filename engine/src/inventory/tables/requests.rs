@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use serde_json::json;
 use sqlx::Error;
 
 use super::sql::{self, MAX_LIST, Reader};
+use super::values;
 use crate::inventory::model::ids::{RowId, ShopId};
 use crate::inventory::model::request::{Request, Requests};
 use crate::tagging::{Pool, Transaction};
@@ -37,19 +37,12 @@ async fn select<'c>(from: impl Reader<'c>, filter: &str) -> Result<Requests, Err
 }
 
 pub(crate) async fn insert(tx: &mut Transaction<'_>, requests: &Requests) -> Result<(), Error> {
-    let insert = "INSERT INTO reservation_requests (id, shop_id, fingerprint, result, created_at) \
-         SELECT UNHEX(id), shop, UNHEX(fingerprint), result, UTC_TIMESTAMP(6) \
-         FROM JSON_TABLE(?, '$[*]' COLUMNS (id CHAR(32) PATH '$.id', \
-         shop BIGINT UNSIGNED PATH '$.shop', fingerprint CHAR(32) PATH '$.fingerprint', \
-         result JSON PATH '$.result')) AS j";
-    let row = |(id, Request { shop, fingerprint, result }): (&RowId, &Request)| {
-        let mut row = json!({"id": id.hex(), "shop": shop, "fingerprint": fingerprint.hex()});
-        if let Some(result) = result {
-            row["result"] = json!(result);
-        }
-        row
-    };
-    sql::write_json(tx, insert.to_owned(), requests.iter().map(row).collect()).await
+    let rows = requests.iter().map(|(id, Request { shop, fingerprint, result })| {
+        let result = result.as_ref().map_or_else(|| "NULL".to_owned(), values::json);
+        format!("{id}, {shop}, {fingerprint}, {result}, UTC_TIMESTAMP(6)")
+    });
+    sql::insert(tx, "reservation_requests (id, shop_id, fingerprint, result, created_at)", rows)
+        .await
 }
 
 /// Deletes some keys that were used more than `age` ago.

@@ -1,4 +1,4 @@
-//! Typed values as SQL text, and back from rows.
+//! The parts that statements share, running them, and reading their rows.
 
 use std::fmt::{self, Display, Write};
 use std::time::Duration;
@@ -13,11 +13,9 @@ use crate::tagging::{Pool, Transaction};
 
 /// The columns that begin most primary keys.
 pub(super) const PLACE: &str = "shop_id, inventory_item_id, inventory_group_id";
-/// The same, for `JSON_TABLE`.
-pub(super) const PLACE_FROM_JSON: &str = "shop BIGINT UNSIGNED PATH '$.shop', \
-    item BIGINT UNSIGNED PATH '$.item', location BIGINT UNSIGNED PATH '$.location'";
 /// A longer list can exhaust the range optimizer's memory, and MySQL then scans the table.
 pub(crate) const MAX_LIST: usize = 500;
+const MAX_RUNS: usize = 64;
 
 /// A pool or a transaction.
 pub(crate) trait Reader<'c>: Executor<'c, Database = MySql> {}
@@ -39,25 +37,26 @@ impl Display for Locked {
     }
 }
 
-/// The values of [`PLACE`].
-impl Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, {}, {}", self.shop, self.item, self.location)
-    }
-}
-
-impl Display for RowId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "x'{:032x}'", self.0)
-    }
-}
-
 pub(super) fn is(Place { shop, item, location }: Place) -> String {
     format!("shop_id = {shop} AND inventory_item_id = {item} AND inventory_group_id = {location}")
 }
 
 pub(super) fn is_any(places: &[Place]) -> String {
     format!("({PLACE}) IN ({})", list(places.iter().map(|place| format!("({place})"))))
+}
+
+/// Matches whole primary keys. Each is the values of `columns`, and then that of `last`.
+pub(super) fn is_any_key(columns: &str, last: &str, keys: &[(String, impl Display)]) -> String {
+    let runs = || keys.chunk_by(|a, b| a.0 == b.0);
+    // Runs are cheaper to parse, but MySQL tests each row against them one by one.
+    if runs().count() > MAX_RUNS.min(keys.len().div_ceil(2)) {
+        let keys = keys.iter().map(|(start, last)| format!("({start}, {last})"));
+        return format!("({columns}, {last}) IN ({})", list(keys));
+    }
+    let runs = runs().map(|run| {
+        format!("({columns}) = ({}) AND {last} IN ({})", run[0].0, list(run.iter().map(|it| &it.1)))
+    });
+    join(runs, " OR ")
 }
 
 /// Matches a row of `alias` to the row of `s`, the stock table.
@@ -84,15 +83,6 @@ pub(super) fn join(values: impl IntoIterator<Item = impl Display>, separator: &s
         let _ = write!(text, "{}{value}", if index == 0 { "" } else { separator });
     }
     text
-}
-
-/// As DATETIME(6) reads it from JSON.
-pub(super) fn datetime(time: Timestamp) -> String {
-    time.strftime("%Y-%m-%d %H:%M:%S%.6f").to_string()
-}
-
-pub(super) fn literal(time: Timestamp) -> String {
-    format!("TIMESTAMP'{}'", datetime(time))
 }
 
 pub(super) fn ago(period: Duration) -> String {
@@ -125,15 +115,15 @@ pub(super) async fn write<'c>(to: impl Reader<'c>, sql: String) -> Result<u64, E
     Ok(to.execute(AssertSqlSafe(sql)).await?.rows_affected())
 }
 
-/// Runs a statement whose one parameter is `rows`, as a JSON array.
-pub(super) async fn write_json(
+/// Inserts the rows, if there are any. `into` is a table with its columns.
+pub(super) async fn insert(
     tx: &mut Transaction<'_>,
-    sql: String,
-    rows: Vec<serde_json::Value>,
+    into: &str,
+    rows: impl IntoIterator<Item = impl Display>,
 ) -> Result<(), Error> {
+    let rows = join(rows, "), (");
     if !rows.is_empty() {
-        let rows = serde_json::Value::Array(rows).to_string();
-        sqlx::query(AssertSqlSafe(sql)).bind(rows).execute(tx).await?;
+        write(tx, format!("INSERT INTO {into} VALUES ({rows})")).await?;
     }
     Ok(())
 }

@@ -1,16 +1,15 @@
 //! `reservation_units`: the pool, with one row for each unit.
 
 use std::collections::BTreeMap;
+use std::iter;
 use std::ops::Range;
 
 use jiff::Timestamp;
 use sqlx::Error;
 
-use super::sql::{self, Locked, PLACE, number};
+use super::sql::{self, Locked, MAX_LIST, PLACE, number};
 use crate::inventory::model::ids::{Place, RowId};
 use crate::tagging::Transaction;
-
-const IDS_PER_DELETE: usize = 2000;
 
 /// Unit ids at each place, in rising order.
 pub(crate) type Ids = BTreeMap<Place, Vec<i64>>;
@@ -54,14 +53,30 @@ pub(crate) async fn lock(
 
 /// Each branch has its own locking clause: one at the end would lock only the last.
 fn select(wanted: &[Wanted], keys: &[RowId], locked: Locked) -> String {
-    let pools = wanted.iter().enumerate().map(|(index, Wanted { place, from_id, units })| {
+    let (mut pools, mut shared) = (Vec::new(), BTreeMap::<u64, Vec<String>>::new());
+    for (index, Wanted { place, from_id, units }) in wanted.iter().enumerate() {
+        // Waiting must go in the order of the places.
+        if from_id.is_none() && locked == Locked::Skip {
+            shared.entry(*units).or_default().push(format!("ROW({index}, {place})"));
+            continue;
+        }
         let cursor = from_id.map(|id| format!(" AND id >= {id}")).unwrap_or_default();
-        format!(
+        pools.push(format!(
             "(SELECT {index}, id, 0 FROM reservation_units FORCE INDEX (PRIMARY) \
              WHERE {}{cursor} ORDER BY {PLACE}, id LIMIT {units} {locked})",
             sql::is(*place),
+        ));
+    }
+    // With no ORDER BY, since a sort would lock the whole pool.
+    pools.extend(shared.into_iter().map(|(units, places)| {
+        format!(
+            "(SELECT s.n, pool.id, 0 FROM (VALUES {}) AS s (n, {PLACE}), LATERAL (\
+             SELECT id FROM reservation_units AS u FORCE INDEX (PRIMARY) \
+             WHERE {} LIMIT {units} {locked}) AS pool)",
+            sql::list(places),
+            sql::same_place("u"),
         )
-    });
+    }));
     let keys = match keys {
         [] => format!("(SELECT -1, 0, {})", sql::now()),
         _ => format!(
@@ -70,20 +85,16 @@ fn select(wanted: &[Wanted], keys: &[RowId], locked: Locked) -> String {
             sql::list(keys),
         ),
     };
-    sql::join(pools.chain([keys]), " UNION ALL ")
+    sql::join(pools.into_iter().chain([keys]), " UNION ALL ")
 }
 
 /// Deletes units that this transaction has locked.
 pub(crate) async fn delete(tx: &mut Transaction<'_>, ids: &Ids) -> Result<(), Error> {
-    let units: Vec<(Place, i64)> =
-        ids.iter().flat_map(|(&place, ids)| ids.iter().map(move |&id| (place, id))).collect();
-    for chunk in units.chunks(IDS_PER_DELETE) {
-        let pools = chunk.chunk_by(|a, b| a.0 == b.0).map(|pool| {
-            format!("{} AND id IN ({})", sql::is(pool[0].0), sql::list(pool.iter().map(|u| u.1)))
-        });
+    let keys = ids.iter().flat_map(|(place, ids)| iter::repeat(place.to_string()).zip(ids));
+    for chunk in Vec::from_iter(keys).chunks(MAX_LIST) {
         let delete = format!(
             "DELETE /*+ INDEX(reservation_units PRIMARY) */ FROM reservation_units WHERE {}",
-            sql::join(pools, " OR "),
+            sql::is_any_key(PLACE, "id", chunk),
         );
         sql::write(&mut *tx, delete).await?;
     }
@@ -95,9 +106,8 @@ pub(crate) async fn mint(
     place: Place,
     ids: Range<i64>,
 ) -> Result<(), Error> {
-    let values = sql::list(ids.map(|id| format!("({place}, {id})")));
-    let insert = format!("INSERT INTO reservation_units ({PLACE}, id) VALUES {values}");
-    sql::write(tx, insert).await.map(drop)
+    let (into, place) = (format!("reservation_units ({PLACE}, id)"), place.to_string());
+    sql::insert(tx, &into, ids.map(|id| format!("{place}, {id}"))).await
 }
 
 /// How many units the pool has, and its lowest id if it has any.

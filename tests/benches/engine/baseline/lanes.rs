@@ -1,14 +1,17 @@
 //! Connections that each take the next waiting requests, and run them in one transaction.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use sqlx::mysql::MySqlConnectOptions;
 use sqlx::{ConnectOptions, Executor, MySqlConnection};
-use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::sync::{Mutex, mpsc, oneshot, watch};
 
 use crate::connection_time;
+
+/// The engine does not split a batch below this size, nor start a smaller one beside it.
+const SHARE: usize = 32;
 
 pub struct Lanes<J>(mpsc::UnboundedSender<(J, oneshot::Sender<bool>)>);
 
@@ -35,16 +38,19 @@ impl<J: Send + 'static> Lanes<J> {
         F: Clone + Send + 'static,
     {
         let (sender, queue) = mpsc::unbounded_channel::<(J, oneshot::Sender<bool>)>();
-        let queue = Arc::new(Mutex::new(queue));
+        let (queue, running) = (Arc::new(Mutex::new(queue)), Arc::new(watch::Sender::new(0)));
         for _ in 0..connections {
             let (mut mysql, queue, run) = (connect(url).await, Arc::clone(&queue), run.clone());
+            let running = Arc::clone(&running);
             tokio::spawn(async move {
-                let mut waiting = Vec::new();
-                while queue.lock().await.recv_many(&mut waiting, batch).await > 0 {
-                    let (jobs, replies): (Vec<J>, Vec<_>) = waiting.drain(..).unzip();
+                while let waiting = next(&queue, &running, connections, batch).await
+                    && !waiting.is_empty()
+                {
+                    let (jobs, replies): (Vec<J>, Vec<_>) = waiting.into_iter().unzip();
                     let start = Instant::now();
                     let committed = run(&mut mysql, &jobs).await;
                     connection_time::add(start.elapsed());
+                    running.send_modify(|count| *count -= jobs.len());
                     replies.into_iter().for_each(|reply| _ = reply.send(committed));
                 }
             });
@@ -57,4 +63,31 @@ impl<J: Send + 'static> Lanes<J> {
         assert!(self.0.send((job, reply)).is_ok());
         answer.await.unwrap()
     }
+}
+
+/// As the engine coalesces: those that are about to ask may join, and each lane takes its share.
+async fn next<T>(
+    queue: &Mutex<mpsc::UnboundedReceiver<T>>,
+    running: &watch::Sender<usize>,
+    lanes: usize,
+    batch: usize,
+) -> Vec<T> {
+    let mut queue = queue.lock().await;
+    let mut taken = Vec::from_iter(queue.recv().await);
+    if batch > 1 {
+        let mut in_flight = running.subscribe();
+        while 1 + queue.len() < SHARE.min(*in_flight.borrow_and_update()) {
+            let _ = tokio::time::timeout(Duration::from_millis(1), in_flight.changed()).await;
+        }
+        let mut seen = None;
+        while seen.replace(queue.len()) != Some(queue.len()) {
+            tokio::task::yield_now().await;
+        }
+        let share = (1 + queue.len() + *running.borrow()).div_ceil(lanes);
+        taken.extend(
+            std::iter::from_fn(|| queue.try_recv().ok()).take(share.clamp(SHARE, batch) - 1),
+        );
+    }
+    running.send_modify(|count| *count += taken.len());
+    taken
 }
