@@ -13,6 +13,7 @@ pub fn check(text: &[u8]) {
     assert!(digest.len() <= 2 * text.len());
     assert!(!has_parameters || text.contains(&b'?'));
     check_comments(&scanner, text);
+    check_skim(text);
 
     let tagged = [b"/* conn_tag:first */", text].concat();
     scanner.scan(&tagged);
@@ -40,6 +41,23 @@ pub fn check(text: &[u8]) {
         scanner.scan(&long);
         check_comments(&scanner, &long);
         shape(scanner.digest());
+    }
+}
+
+/// Whatever it has seen before, the cache gives what a scan does.
+fn check_skim(text: &[u8]) {
+    let (mut quick, mut full, mut shapes) =
+        (Scanner::default(), Scanner::default(), Shapes::new(&[]));
+    let with_digits =
+        |digit| text.iter().map(move |&byte| if byte.is_ascii_digit() { digit } else { byte });
+    for text in
+        [&with_digits(b'0').collect::<Vec<_>>(), &with_digits(b'1').collect::<Vec<_>>(), text, text]
+    {
+        let shape = shapes.of_text(text, &mut quick);
+        full.scan(text);
+        assert_eq!(shape.id, shapes.get(full.digest(), full.has_parameters()).id);
+        assert!(quick.comments(text).eq(full.comments(text)));
+        assert_eq!(quick.leading_comment(), full.leading_comment());
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the sidecar's tests, the tests on a live proxy and the soak share.
+//! What the sidecar's tests, the tests on a live proxy and its benchmarks share.
 
 #![allow(dead_code, reason = "each uses a part of it")]
 

@@ -1,6 +1,7 @@
 //! A running `holdtime run`, and what it serves.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -10,9 +11,26 @@ use std::time::{Duration, Instant};
 /// Only a bound on a test that fails.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
+/// The benchmarks are in the sidecar's own package, and the tests are not.
+pub const PROGRAM: &str =
+    match (option_env!("CARGO_BIN_EXE_holdtime-under-test"), option_env!("CARGO_BIN_EXE_holdtime"))
+    {
+        (Some(path), _) | (_, Some(path)) => path,
+        _ => panic!("cargo has not built holdtime for this target"),
+    };
+/// The unit of `/proc/*/stat`.
+const TICKS_PER_SECOND: f64 = 100.0;
+
 pub fn holdtime(args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_holdtime-under-test"));
-    command.args(args).env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE").stdin(Stdio::null());
+    let mut command = without_options(PROGRAM);
+    command.args(args);
+    command
+}
+
+/// With no input, and none of the variables that would change what `holdtime` does.
+pub fn without_options(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE").stdin(Stdio::null());
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("HOLDTIME_")) {
         command.env_remove(name);
     }
@@ -87,6 +105,13 @@ impl Sidecar {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
         let line = status.lines().find(|line| line.starts_with(field)).unwrap();
         line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+
+    /// User and system time so far, of all its threads.
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap();
+        let ticks = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+        ticks.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
     }
 
     /// The head and the body of its answer.

@@ -97,13 +97,15 @@ impl Traffic {
             .unwrap();
             return;
         }
-        let long = |value: u64| [&[254], &value.to_le_bytes()[..]].concat();
-        let string = |text: &str| [&[u8::try_from(text.len()).unwrap()], text.as_bytes()].concat();
-        let head =
-            [vec![0], long(session), string("app"), string("shop"), string(&client), vec![0]];
-        let times = [string("db:3306"), long(start as u64), long(end as u64)];
-        let tail = [vec![0, 0, 1], long(0x9E73_B879_86E5_746F), string(text)];
-        let body = [head.concat(), times.concat(), tail.concat()].concat();
+        let mut body = vec![0];
+        binary_integer(session, &mut body);
+        ["app", "shop", &client].iter().for_each(|name| binary_string(name, &mut body));
+        binary_integer(0, &mut body);
+        binary_string("db:3306", &mut body);
+        for integer in [start as u64, end as u64, 0, 0, 1, 0x9E73_B879_86E5_746F] {
+            binary_integer(integer, &mut body);
+        }
+        binary_string(text, &mut body);
         self.events.extend((body.len() as u64 + 1).to_le_bytes());
         self.events.extend(body);
     }
@@ -130,6 +132,22 @@ impl Traffic {
         )
         .unwrap();
     }
+}
+
+/// With MySQL's encoding of its length.
+pub fn binary_integer(value: u64, out: &mut Vec<u8>) {
+    let (mark, length): (&[u8], _) = match value {
+        ..251 => (&[], 1),
+        251..0x1_0000 => (&[252], 2),
+        0x1_0000..0x100_0000 => (&[253], 3),
+        _ => (&[254], 8),
+    };
+    out.extend(mark.iter().chain(&value.to_le_bytes()[..length]));
+}
+
+pub fn binary_string(text: &str, out: &mut Vec<u8>) {
+    binary_integer(text.len() as u64, out);
+    out.extend(text.as_bytes());
 }
 
 fn client(session: u64) -> String {

@@ -1,16 +1,16 @@
 //! What may ease the database, and blames no tag.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::Case;
+use super::Cases;
 use crate::analysis::{Analysis, Period};
 use crate::output::{count, counted, length, percent};
 use crate::sql::Access;
 use crate::study::{Fact, Spent, Sql};
 use crate::time::Micros;
-use crate::totals::{GroupId, PoolId};
+use crate::totals::PoolId;
 
 /// Fewer reads, or a smaller share of the writer's statements, are not worth a word.
 const MANY_READS: u64 = 100;
@@ -36,7 +36,7 @@ pub(crate) fn writers(analysis: &Analysis) -> BTreeSet<PoolId> {
 }
 
 pub(super) fn reads_on_writer(
-    cases: &BTreeMap<GroupId, Case<'_>>,
+    cases: &Cases<'_>,
     analysis: &Analysis,
     period: &Period,
 ) -> Vec<Hint> {

@@ -83,19 +83,25 @@ pub(crate) struct Case<'a> {
     duration: Micros,
 }
 
+pub(crate) type Cases<'a> = BTreeMap<GroupId, Case<'a>>;
+
 impl Advice {
     /// `usage` is whole up to `until`.
-    pub fn new(analysis: &Analysis, period: &Period, (usage, until): &(Usage, Micros)) -> Self {
-        let cases = cases(analysis, period);
+    pub fn new(
+        cases: &Cases<'_>,
+        analysis: &Analysis,
+        period: &Period,
+        (usage, until): &(Usage, Micros),
+    ) -> Self {
         let mut findings: Vec<_> = cases.values().flat_map(findings).collect();
         findings.sort_by(|a, b| b.rank.total_cmp(&a.rank));
-        let mut hints = hints::reads_on_writer(&cases, analysis, period);
+        let mut hints = hints::reads_on_writer(cases, analysis, period);
         hints.extend(rising::executing_time(&usage.chart, analysis));
         Self { findings, hints, full_pools: full_pools::all(analysis, period, usage, *until) }
     }
 }
 
-pub(crate) fn cases<'a>(analysis: &'a Analysis, period: &'a Period) -> BTreeMap<GroupId, Case<'a>> {
+pub(crate) fn cases<'a>(analysis: &'a Analysis, period: &'a Period) -> Cases<'a> {
     let (groups, all_hold) = (&analysis.books.totals.groups, period.hold());
     let case = |(group, tally)| {
         let (tag, duration) = (groups.name(group), period.duration);

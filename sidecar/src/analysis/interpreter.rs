@@ -1,12 +1,14 @@
 //! Turns a record into a step of the hold model: reads its SQL, and applies `--by` and the filters.
 
+use std::collections::VecDeque;
 use std::hash::BuildHasher;
 use std::rc::Rc;
 
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
+use smallvec::SmallVec;
 
-use super::Options;
+use super::{Options, READ_AHEAD};
 use crate::decode::{Command, Record, Statement};
 use crate::hash::stable;
 use crate::hold::{Call, Notice, SessionKey, Step};
@@ -66,8 +68,11 @@ pub(super) struct Interpreter {
     shapes: Shapes,
     /// By a hash of proxy, hostgroup and server.
     pools: HashMap<u64, PoolId>,
+    last_pool: PoolId,
     /// By a hash of user and schema.
     logins: HashMap<u64, Rc<Login>>,
+    /// Of the latest calls, oldest first. Once a call is gone, a new one has its room.
+    particulars: VecDeque<Rc<Particulars>>,
 }
 
 impl Filters {
@@ -98,7 +103,9 @@ impl Interpreter {
             scanner: Scanner::default(),
             shapes,
             pools: pools.collect(),
+            last_pool: PoolId::default(),
             logins: HashMap::default(),
+            particulars: VecDeque::new(),
         }
     }
 
@@ -181,14 +188,25 @@ impl Interpreter {
         let hostgroup = statement.hostgroup.or_else(|| awaited_hostgroup(&statement.error));
         let server = if statement.hostgroup.is_some() { &statement.server[..] } else { &[] };
         let server = &server[..server.len().min(LONGEST_NAME_BYTES)];
-        let pool = self.pool((origin.proxy, hostgroup, server), skew, options, totals);
+        let is_here = |pool: &Pool| {
+            (pool.proxy, pool.hostgroup, pool.server.as_bytes())
+                == (origin.proxy, hostgroup, server)
+        };
+        if !totals.pools.get(self.last_pool.0).is_some_and(is_here) {
+            self.last_pool = self.pool((origin.proxy, hostgroup, server), skew, options, totals);
+        }
+        let pool = self.last_pool;
 
         let text = &statement.text[..];
-        self.scanner.scan(text);
-        let shape = self.shapes.get(self.scanner.digest(), self.scanner.has_parameters());
+        let shape = self.shapes.of_text(text, &mut self.scanner);
+        if options.by == GroupBy::Digest {
+            self.scanner.scan(text);
+        }
         totals.observations.reads += u64::from(shape.access.is_read());
         // A replica refuses a write, and allows a temporary table or a procedure that only reads.
-        totals.pools[pool.0].has_written |= shape.access == Access::Write
+        let has_written = &mut totals.pools[pool.0].has_written;
+        *has_written |= !*has_written
+            && shape.access == Access::Write
             && shape.effects.contains(&Effect::UseTable)
             && !shape.effects.contains(&Effect::Call)
             && statement.command != Command::Prepare
@@ -223,9 +241,9 @@ impl Interpreter {
             None => self.scanner.comments(text).flat_map(tag::keys).for_each(|k| seen.other_key(k)),
         }
 
-        let particulars = options.study.as_ref().map(|plan| self.particulars(statement, plan));
+        let plan = options.study.as_ref().filter(|plan| plan.tells_of_holds());
         Call {
-            particulars: particulars.unwrap_or_default(),
+            particulars: plan.map(|plan| self.particulars(statement, plan)),
             session: session_key(statement.thread_id, &statement.client),
             command: statement.command,
             start,
@@ -247,7 +265,7 @@ impl Interpreter {
     }
 
     /// Of the statement that was last scanned.
-    fn particulars(&mut self, statement: &Statement<'_>, plan: &Plan) -> Particulars {
+    fn particulars(&mut self, statement: &Statement<'_>, plan: &Plan) -> Rc<Particulars> {
         let [client, user, schema] = [&statement.client, &statement.user, &statement.schema]
             .map(|name| &name[..name.len().min(LONGEST_NAME_BYTES)]);
         if self.logins.len() >= MAX_LOGINS {
@@ -258,14 +276,20 @@ impl Interpreter {
             Rc::new(Login { user, schema })
         });
         let text = &statement.text[..];
-        Particulars {
-            client: client.into(),
+        let trace = tag::trace_id(self.scanner.comments(text));
+        let is_full = self.particulars.len() > 16 * READ_AHEAD;
+        let spare = self.particulars.pop_front_if(|it| is_full || Rc::strong_count(it) == 1);
+        let mut particulars = spare.unwrap_or_default();
+        *Rc::make_mut(&mut particulars) = Particulars {
+            client: SmallVec::from_slice(client),
             login: Some(Rc::clone(login)),
-            trace: tag::trace_id(self.scanner.comments(text)).map(|id| Text::new(id.into())),
+            trace: SmallVec::from_slice(trace.unwrap_or_default().as_bytes()),
             verbatim: plan
                 .keeps_literals
                 .then(|| Text::new(excerpt(text, LONGEST_SHOWN_BYTES).into())),
-        }
+        };
+        self.particulars.push_back(Rc::clone(&particulars));
+        particulars
     }
 }
 

@@ -20,12 +20,15 @@ use crate::decode::Record;
 use crate::hold::{Books, OpenHold, Proxy, Step};
 use crate::settings::Settings;
 use crate::study::{Plan, Study};
-use crate::time::{LATEST_TIMESTAMP, LONG_AGO, MILLISECOND, Micros, Moment, NEVER, SECOND, Window};
+use crate::time::{LATEST_TIMESTAMP, LONG_AGO, Micros, Moment, NEVER, SECOND, Window};
 use crate::totals::{Account, GroupId, MAX_GROUPS, Weight};
+use crate::wait::SWEEP;
 
-/// How often a quiet proxy is brought up to the time of the others.
-const SWEEP: Micros = 100 * MILLISECOND;
-/// And at most how far past its last statement: its next one may show that its clock was stepped.
+/// So many of a log's records are interpreted at a time. The code of all stages does not fit the
+/// processor's caches at once, so each is given a run of work.
+pub(crate) const READ_AHEAD: usize = 64;
+/// With each sweep, a quiet proxy is brought up to the time of the others, and at most this far past
+/// its last statement: its next one may show that its clock was stepped.
 const SWEEP_REACH: Micros = 30 * SECOND;
 
 #[derive(Clone, Debug)]
@@ -125,8 +128,8 @@ impl Analysis {
     }
 
     /// Takes the steps of all proxies, in order of time.
-    pub fn step(&mut self, proxy: usize, step: Step) {
-        if let Step::Call(call) = &step
+    pub fn step(&mut self, proxy: usize, step: &mut Step) {
+        if let Step::Call(call) = step
             && !std::mem::replace(&mut self.started, true)
         {
             let resolve = |moment: Moment| moment.resolve(call.start, self.options.now);
@@ -135,13 +138,14 @@ impl Analysis {
                 until: self.options.until.map_or(NEVER, resolve),
             };
         }
-        if let Step::Call(call) = &step {
+        if let Step::Call(call) = step {
             self.begin_first_chapter(proxy, call.start);
         }
         self.proxies[proxy].1.step(step, &mut self.books);
         self.bound_tags();
         let Some(now) = self.proxies[proxy].1.latest() else { return };
-        if now >= self.next_sweep {
+        let is_sweep = now >= self.next_sweep;
+        if is_sweep {
             self.next_sweep = now + SWEEP;
             for (index, (_, other)) in self.proxies.iter_mut().enumerate() {
                 if let Some(latest) = other.latest().filter(|_| index != proxy) {
@@ -150,7 +154,9 @@ impl Analysis {
                 }
             }
         }
-        self.books.ledger.advance(now, &mut self.books.totals);
+        if is_sweep || self.books.ledger.is_overfull() {
+            self.books.ledger.advance(now, &mut self.books.totals);
+        }
         self.turn_chapter(now);
     }
 

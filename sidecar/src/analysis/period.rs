@@ -99,7 +99,7 @@ impl Analysis {
                 chapter.add_length(hold.account.group, age, watched, &totals.groups);
             }
             let (fact, spent) = unfiled(&hold, before.at);
-            chapter.facts.add((totals.groups.shown(hold.account.group), fact), spent);
+            chapter.facts.add((totals.groups.shown(hold.account.group), fact), &spent);
         }
         Period {
             reach,
@@ -230,7 +230,12 @@ impl Analysis {
                 None => tally.work.idle_in_transaction += idle,
             }
         }
-        Sums { at, events: totals.observations.events, accounts, nested: totals.nested.clone() }
+        Sums {
+            at,
+            events: totals.observations.selected_events,
+            accounts,
+            nested: totals.nested.clone(),
+        }
     }
 }
 

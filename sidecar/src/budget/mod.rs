@@ -8,8 +8,7 @@ pub(crate) use file::share;
 
 use crate::output::{Report, Row, decimal, duration, percent};
 use crate::study::{Watched, matches};
-
-const UNTAGGED: &str = "untagged";
+use crate::totals::UNTAGGED;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]

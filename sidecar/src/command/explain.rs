@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use super::input::{self, LiteralArgs, PathArgs, ScopeArgs};
-use crate::analysis::{GroupBy, Reach};
+use crate::analysis::GroupBy;
 use crate::error::Error;
 use crate::output::{Explanation, Format, Printable, Report};
 use crate::study::Purpose;
@@ -50,10 +50,8 @@ pub(super) fn run(args: Args) -> Result<(), Error> {
     let purpose = Purpose::Explain { tag: args.tag.clone(), holds: args.holds.into() };
     let mut analysis = args.scope.into_analysis(args.by, args.literals.plan(purpose))?;
     let warnings = input::read(input::open(&args.paths.paths, &mut analysis)?, &mut analysis)?;
-    let (report, period) = (Report::new(&analysis, warnings), analysis.period(Reach::Whole));
-    let unknown = unknown_tag(&args.tag, &report);
-    let explanation = Explanation::new(&args.tag, report, &analysis, &period, args.top.get());
-    let explanation = explanation.ok_or(Error::Usage(unknown))?;
+    let explanation = Explanation::new(&args.tag, &analysis, warnings, args.top.get())
+        .map_err(|report| Error::Usage(unknown_tag(&args.tag, &report)))?;
     input::print(|out| explanation.write(args.format, usize::MAX, out))
 }
 

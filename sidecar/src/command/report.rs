@@ -57,7 +57,11 @@ enum Format {
 
 impl ViewArgs {
     pub fn plan(&self) -> Option<Plan> {
-        self.literals.plan(Purpose::Report).filter(|_| self.format != Format::Csv)
+        match self.format {
+            Format::Csv => None,
+            Format::Html => self.literals.plan(Purpose::Page),
+            Format::Table | Format::Json | Format::Markdown => self.literals.plan(Purpose::Report),
+        }
     }
 }
 

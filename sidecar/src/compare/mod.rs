@@ -14,8 +14,7 @@ pub(crate) use saved::Saved;
 pub(crate) use verdict::Verdict;
 
 use self::saved::SavedRow;
-
-const UNTAGGED: &str = "untagged";
+use crate::totals::UNTAGGED;
 
 #[derive(Serialize)]
 pub(crate) struct Comparison {

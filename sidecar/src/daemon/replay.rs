@@ -77,10 +77,10 @@ impl Replay {
             if step.time() + shift > now {
                 return;
             }
-            let step = step.clone().again(shift, lap as u64 * self.sessions);
+            let mut step = step.clone().again(shift, lap as u64 * self.sessions);
             self.analysis.books.totals.observations.events +=
                 u64::from(matches!(step, Step::Call(_)));
-            self.analysis.step(PROXY, step);
+            self.analysis.step(PROXY, &mut step);
             self.played += 1;
         }
     }

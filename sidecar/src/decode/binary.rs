@@ -8,8 +8,8 @@ use std::borrow::Cow;
 
 use nom::bytes::streaming::take;
 use nom::combinator::{cond, fail, verify};
-use nom::number::streaming::{le_u8, le_u16, le_u24, le_u64};
-use nom::{IResult, Parser};
+use nom::number::streaming::le_u8;
+use nom::{IResult, Needed, Parser};
 
 use super::{Attempt, Command, DamageKind, MAX_RECORD_BYTES, Record, Statement};
 use crate::time::{LATEST_TIMESTAMP, Micros};
@@ -227,8 +227,8 @@ fn tail(fields: &[u8], at: usize, declared: usize, layout: Layout) -> IResult<&[
     let mut input = fields;
     let mut last_four = [0; 4];
     for _ in 0..layout.integers {
-        last_four.rotate_left(1);
-        (input, last_four[3]) = integer(input)?;
+        let (rest, next) = integer(input)?;
+        (input, last_four) = (rest, [last_four[1], last_four[2], last_four[3], next]);
     }
     let [rows_affected, insert_id, _rows_sent, digest] = last_four;
     let (input, text_length) = verify(integer, |&length| length < declared as u64).parse(input)?;
@@ -244,19 +244,26 @@ fn tail(fields: &[u8], at: usize, declared: usize, layout: Layout) -> IResult<&[
     Ok((input, Tail { layout, insert_id, digest, text, end }))
 }
 
+#[inline(always)]
 fn integer(input: &[u8]) -> IResult<&[u8], u64> {
-    let (input, first) = le_u8(input)?;
-    match first {
-        0..=250 => Ok((input, u64::from(first))),
-        252 => le_u16.map(u64::from).parse(input),
-        253 => le_u24.map(u64::from).parse(input),
-        254 => le_u64(input),
-        _ => fail().parse(input),
-    }
+    // nom's own numbers are put together a byte at a time.
+    let (value, rest) = match *input {
+        [small @ 0..=250, ref rest @ ..] => (u64::from(small), rest),
+        [254, a, b, c, d, e, f, g, h, ref rest @ ..] => {
+            (u64::from_le_bytes([a, b, c, d, e, f, g, h]), rest)
+        }
+        [252, a, b, ref rest @ ..] => (u16::from_le_bytes([a, b]).into(), rest),
+        [253, a, b, c, ref rest @ ..] => (u32::from_le_bytes([a, b, c, 0]).into(), rest),
+        [] | [252..=254, ..] => return Err(nom::Err::Incomplete(Needed::Unknown)),
+        _ => return fail().parse(input),
+    };
+    Ok((rest, value))
 }
 
+#[inline(always)]
 fn name(input: &[u8]) -> IResult<&[u8], &[u8]> {
-    verify(integer, |&length| length <= LONGEST_NAME).flat_map(take).parse(input)
+    let (input, length) = verify(integer, |&length| length <= LONGEST_NAME).parse(input)?;
+    take(length as usize).parse(input)
 }
 
 /// Whether a record was cut short in its text, so that its length now reaches over the records

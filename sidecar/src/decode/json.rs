@@ -12,6 +12,7 @@ use crate::time::{LATEST_TIMESTAMP, MILLISECOND, Micros};
 
 /// A record can be a string in an envelope that is itself a string in another, up to this depth.
 const MAX_ENVELOPES: usize = 4;
+pub(super) const UNDIGESTED: &[u8] = b"0x0000000000000000";
 
 /// Reads the object that `bytes` begins with.
 pub(super) fn parse(bytes: &[u8], ended: bool) -> Attempt<'_> {
@@ -202,9 +203,7 @@ impl<'a> Fields<'a> {
         let event = std::mem::take(&mut self.event).text().ok_or(DamageKind::Garbage)?;
         let thread_id = self.thread_id.integer().ok_or(DamageKind::Garbage)? as u64;
         let record = match &*event {
-            b"COM_QUERY" => self.statement(Command::Query, thread_id),
-            b"COM_STMT_PREPARE" => self.statement(Command::Prepare, thread_id),
-            b"COM_STMT_EXECUTE" => self.statement(Command::Execute, thread_id),
+            event if let Some(command) = command(event) => self.statement(command, thread_id),
             b"MySQL_Client_Connect_OK" => self.audit(AuditEvent::Connect, thread_id),
             b"MySQL_Client_Quit" => self.audit(AuditEvent::Close, thread_id),
             // A failed PREPARE writes a close too, without `extra_info`; the session lives on.
@@ -232,7 +231,7 @@ impl<'a> Fields<'a> {
             end: moment(end)?,
             insert_id: Some(insert_id && self.rows_affected.integer() != Some(0)),
             errno: self.errno.integer().and_then(|errno| u32::try_from(errno).ok()),
-            undigested: self.digest.text().is_some_and(|text| *text == *b"0x0000000000000000"),
+            undigested: self.digest.text().is_some_and(|text| *text == *UNDIGESTED),
             text: self.query.text()?,
             user: self.user.text().unwrap_or_default(),
             schema: self.schema.text().unwrap_or_default(),
@@ -250,7 +249,17 @@ impl<'a> Fields<'a> {
     }
 }
 
-fn moment(at: Micros) -> Option<Micros> {
+#[inline]
+pub(super) fn command(event: &[u8]) -> Option<Command> {
+    match event {
+        b"COM_QUERY" => Some(Command::Query),
+        b"COM_STMT_PREPARE" => Some(Command::Prepare),
+        b"COM_STMT_EXECUTE" => Some(Command::Execute),
+        _ => None,
+    }
+}
+
+pub(super) fn moment(at: Micros) -> Option<Micros> {
     (0..LATEST_TIMESTAMP).contains(&at).then_some(at)
 }
 

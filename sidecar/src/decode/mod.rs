@@ -6,6 +6,7 @@
 
 mod binary;
 mod json;
+mod native;
 mod record;
 mod stream;
 #[cfg(test)]

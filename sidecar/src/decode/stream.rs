@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, MAX_RECORD_BYTES, Record, binary, json};
+use super::{Attempt, MAX_RECORD_BYTES, Record, binary, json, native};
 
 const CHUNK_BYTES: usize = 128 << 10;
 const BOM: &[u8] = b"\xEF\xBB\xBF";
@@ -57,6 +57,8 @@ pub(crate) struct Decoder {
     /// The last fill brought nothing.
     paused: bool,
     cursor: Cursor,
+    /// The latest record's text, if that had escapes.
+    unescaped: Vec<u8>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -152,6 +154,16 @@ impl Decoder {
 
     pub fn next(&mut self) -> Decoded<'_> {
         let (bytes, ended, cursor) = (&self.buffer[..self.filled], self.ended, &mut self.cursor);
+        if let [b'\n', line @ ..] = &bytes[cursor.at..]
+            && cursor.in_json_line
+            && cursor.damage.is_none()
+            && !cursor.after_binary_record
+            && let Some((statement, length)) = native::parse(line, &mut self.unescaped)
+        {
+            let offset = cursor.offset() + 1;
+            (cursor.at, cursor.failed_json_tries) = (cursor.at + 1 + length, 0);
+            return Decoded::Record { offset, record: Record::Statement(statement) };
+        }
         loop {
             let rest = &bytes[cursor.at..];
             if rest.is_empty() {

@@ -71,6 +71,7 @@ impl Sample {
             "endtime_timestamp_us": T0 + 250, "event": event, "hostgroup_id": self.hostgroup.map_or(-1, i64::from),
             "last_insert_id": self.insert_id, "query": String::from_utf8_lossy(&self.text), "rows_affected": self.rows,
             "schemaname": "shop", "starttime_timestamp_us": T0, "thread_id": self.thread_id, "username": "app",
+            "starttime": "2026-12-25 03:08:48.000000", "endtime": "2026-12-25 03:08:48.000250",
         });
         if self.hostgroup.is_some() {
             record["server"] = "db:3306".into();

@@ -54,6 +54,10 @@ impl Clock {
         self.rate.1.max(self.rate.2) >= BUSY
     }
 
+    pub fn is_in_doubt(&self) -> bool {
+        self.doubted.is_some()
+    }
+
     /// Decides about the doubted call, if there is one, given the next one as it was logged.
     pub fn resolve(
         &mut self,
@@ -68,7 +72,8 @@ impl Clock {
                 seen.fault(Fault::StrayTimestamp, &call.location);
                 call.shift(next.start - call.end);
             }
-            return Some(self.pass(call));
+            self.pass(&mut call);
+            return Some(call);
         };
         let jump = call.end + self.skew - latest;
 
@@ -87,7 +92,8 @@ impl Clock {
         let was_watched = self.watched_until.is_some_and(|until| latest + silence <= until + JUMP)
             && held.is_some_and(|held| held != Held::TransactionsInFlow);
         if was_watched {
-            return Some(self.pass(call));
+            self.pass(&mut call);
+            return Some(call);
         }
         if jump < 0 || silence >= impossible {
             seen.fault(Fault::ClockStep, &call.location);
@@ -103,28 +109,26 @@ impl Clock {
                 seen.fault(Fault::Silence, &call.location);
             }
         }
-        Some(self.pass(call))
+        self.pass(&mut call);
+        Some(call)
     }
 
-    /// The call on the steady clock, unless it is held back for [`Self::resolve`].
+    /// Puts the call on the steady clock, or says no and holds it back for [`Self::resolve`].
     /// `session_end` gives the end of its session's previous call.
-    pub fn admit(
-        &mut self,
-        call: Call,
-        session_end: impl FnOnce() -> Option<Micros>,
-    ) -> Option<Call> {
+    pub fn admit(&mut self, call: &mut Call, session_end: impl FnOnce() -> Option<Micros>) -> bool {
         let end = call.end + self.skew;
         let jump = self.latest.map_or(0, |latest| end - latest);
         let back_in_session = || session_end().is_some_and(|last| end < last - SESSION_JUMP);
         if self.latest.is_none() || jump.abs() > JUMP || (jump < -SESSION_JUMP && back_in_session())
         {
-            self.doubted = Some(call);
-            return None;
+            self.doubted = Some(call.clone());
+            return false;
         }
-        Some(self.pass(call))
+        self.pass(call);
+        true
     }
 
-    fn pass(&mut self, mut call: Call) -> Call {
+    fn pass(&mut self, call: &mut Call) {
         call.shift(self.skew);
         self.latest = self.latest.max(Some(call.end));
         let (second, count, _) = self.rate;
@@ -133,6 +137,5 @@ impl Clock {
             1 => self.rate = (second + 1, 1, count),
             ahead => self.rate = (second + ahead, 1, 0),
         }
-        call
     }
 }

@@ -113,8 +113,10 @@ impl Connection {
 
     /// When the proxy takes it back for idleness.
     pub fn lapses_at(&self, settings: &Settings) -> Option<Micros> {
-        let timeout = self.pins.timeout(settings).filter(|_| !self.in_transaction())?;
-        Some(self.charged_to + timeout)
+        if self.in_transaction() {
+            return None;
+        }
+        Some(self.charged_to + self.pins.timeout(settings)?)
     }
 
     /// When the proxy ends the session for this connection's transaction.

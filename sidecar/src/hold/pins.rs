@@ -73,11 +73,17 @@ impl Pins {
     }
 
     /// Adds the pin, unless it is there already, or removes it.
+    #[inline]
     pub fn keep_if(&mut self, holds: bool, cause: PinCause, group: Option<GroupId>) {
-        if !holds {
-            self.active.retain(|pin| pin.cause != cause);
-        } else if !self.has(cause) {
-            self.active.push(Pin { cause, group, by: None, is_new: true });
+        if holds != self.has(cause) {
+            self.toggle(holds, cause, group);
+        }
+    }
+
+    fn toggle(&mut self, holds: bool, cause: PinCause, group: Option<GroupId>) {
+        match holds {
+            true => self.active.push(Pin { cause, group, by: None, is_new: true }),
+            false => self.active.retain(|pin| pin.cause != cause),
         }
     }
 
@@ -112,6 +118,10 @@ impl Pins {
         }
 
         self.insert_countdown = self.insert_countdown.saturating_sub(1);
+        let is_plain = !call.insert_id && call.errno == 0 && call.command != Command::Prepare;
+        if is_plain && self.active.is_empty() && settings.connection_delay_multiplex <= 0 {
+            return;
+        }
         if call.insert_id && call.shape.ends_in_write && call.errno == 0 {
             self.insert_countdown = settings.auto_increment_delay_multiplex;
             self.renew(self.insert_countdown > 0, PinCause::AutoIncrement, call);

@@ -6,7 +6,7 @@ use super::clock::{Clock, Held, JUMP};
 use super::connection::OpenHold;
 use super::notices::Notices;
 use super::sessions::Sessions;
-use super::{Books, Call, Notice, RollCall, Running, Step, Verdict};
+use super::{Books, Call, Notice, RollCall, Running, SessionKey, Step, Verdict};
 use crate::settings::Settings;
 use crate::time::{LONG_AGO, Micros, NEVER, SECOND};
 use crate::totals::{GroupId, PoolId};
@@ -149,17 +149,22 @@ impl Proxy {
         self.advance(now, books);
     }
 
-    pub fn step(&mut self, step: Step, books: &mut Books) {
+    /// These sessions' steps are about to come.
+    pub fn expect(&self, sessions: impl Iterator<Item = SessionKey>) {
+        self.sessions.prefetch(sessions);
+    }
+
+    pub fn step(&mut self, step: &mut Step, books: &mut Books) {
         match step {
             Step::Call(call) => {
-                self.resolve_doubt(Some(&call), books);
+                self.resolve_doubt(Some(call), books);
                 let (key, sessions) = (call.session, &self.sessions);
-                if let Some(call) = self.clock.admit(call, || sessions.last_seen(key)) {
+                if self.clock.admit(call, || sessions.last_seen(key)) {
                     self.call(call, books);
                 }
             }
             Step::Notice(notice) => {
-                self.notices.push(notice, &mut books.totals.observations);
+                self.notices.push(notice.clone(), &mut books.totals.observations);
                 // Only an overfull queue gives one up here.
                 if let Some(notice) = self.notices.pop(LONG_AGO) {
                     let at = self.notice(notice, books);
@@ -180,14 +185,17 @@ impl Proxy {
 
     /// Takes in the call that was held back after a jump in time, if there is one.
     pub fn resolve_doubt(&mut self, next: Option<&Call>, books: &mut Books) {
+        if !self.clock.is_in_doubt() {
+            return;
+        }
         let (skew, held) = (self.clock.skew, |at| self.sessions.held(at));
-        let Some(call) = self.clock.resolve(next, held, &mut books.totals.observations) else {
+        let Some(mut call) = self.clock.resolve(next, held, &mut books.totals.observations) else {
             return;
         };
         if self.clock.skew != skew {
             self.clock_stepped(call.end, skew, books);
         }
-        self.call(call, books);
+        self.call(&mut call, books);
     }
 
     fn clock_stepped(&mut self, at: Micros, skew_before: Micros, books: &mut Books) {
@@ -243,7 +251,7 @@ impl Proxy {
         (in_flow && (by_start || self.clock.is_busy())).then_some(at)
     }
 
-    fn call(&mut self, call: Call, books: &mut Books) {
+    fn call(&mut self, call: &mut Call, books: &mut Books) {
         let (first, last) = self.span.unwrap_or((call.end, call.end));
         self.span = Some((first.min(call.end), last.max(call.end)));
         let (start, stragglers) = self.latest_start;

@@ -49,8 +49,9 @@ pub(crate) struct Call {
     pub pool_timeout: bool,
     pub location: Location,
     pub first_in_file: bool,
+    /// If the study tells of single holds.
     #[serde(skip)]
-    pub particulars: Particulars,
+    pub particulars: Option<Rc<Particulars>>,
 }
 
 /// A line of the audit log.
@@ -97,6 +98,10 @@ impl Step {
 }
 
 impl Call {
+    pub fn who(&self) -> Particulars {
+        self.particulars.as_deref().cloned().unwrap_or_default()
+    }
+
     pub fn shift(&mut self, by: Micros) {
         self.start += by;
         self.end += by;

@@ -188,6 +188,9 @@ impl Transactions {
     /// Keeps track of what would be held if this call is in a transaction that the log hides.
     fn suspect(&mut self, call: &Call, was_attached: bool, books: &Books) {
         let effects = effective(call);
+        if effects == [Effect::Begin] {
+            return;
+        }
         let can_open = effects.contains(&Effect::UseTable)
             && match self.autocommit {
                 Autocommit::On => effects.contains(&Effect::Call),

@@ -44,7 +44,9 @@ impl Unseen {
         if !pinned {
             let gap = books.totals.window(self.pool).overlap(self.last_end, call.start);
             self.gaps += gap;
-            if gap > self.longest.as_ref().map_or(0, |longest| longest.1) {
+            if books.totals.study.is_on()
+                && gap > self.longest.as_ref().map_or(0, |longest| longest.1)
+            {
                 let fact = Fact::Gap { before, after: After::Statement(Sql::of(call)) };
                 self.longest = Some(Box::new((fact, gap)));
             }

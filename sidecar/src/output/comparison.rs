@@ -4,6 +4,7 @@ use super::document::Layout::{NameAndVerdict, NamesFirst};
 use super::document::{Block, Document};
 use super::text::{brief, counted, decimal, duration, percent, short_count};
 use crate::compare::{Change, Comparison, Figures, Side, Verdict, change};
+use crate::totals::UNTAGGED;
 
 const TAGS_NAMED: usize = 3;
 
@@ -28,7 +29,7 @@ pub(crate) fn summary(comparison: &Comparison) -> String {
         let held = it.after.map_or(0.0, |after| after.mean_connections);
         format!("{} ({} connections)", name(it), decimal(held))
     };
-    let moved = with(Verdict::Moved).filter(|change| change.tag != "untagged");
+    let moved = with(Verdict::Moved).filter(|change| change.tag != UNTAGGED);
     let opening = format!(
         "Seemingly not gone, but now untagged ({})",
         duration(comparison.moved_to_untagged_seconds)
@@ -159,7 +160,7 @@ fn per_hold_cells(change: &Change) -> Vec<String> {
         Verdict::Same => "same",
         Verdict::New => "new",
         Verdict::Gone => "gone",
-        Verdict::Moved if change.tag == "untagged" => "has others' time",
+        Verdict::Moved if change.tag == UNTAGGED => "has others' time",
         Verdict::Moved => "moved to untagged",
     };
     vec![

@@ -134,7 +134,8 @@ impl Report {
     /// Of an analysis that is finished. `warnings` are those that came up while finding the logs.
     pub fn new(analysis: &Analysis, warnings: Vec<String>) -> Self {
         let period = analysis.period(Reach::Whole);
-        let advice = Advice::new(analysis, &period, &analysis.usage(&period));
+        let cases = advice::cases(analysis, &period);
+        let advice = Advice::new(&cases, analysis, &period, &analysis.usage(&period));
         Self::of(analysis, &period, advice, warnings)
     }
 

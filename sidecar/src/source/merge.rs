@@ -1,7 +1,7 @@
 //! Feeds the records of many logs to an analysis, in order of time.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::binary_heap::{BinaryHeap, PeekMut};
 
 use serde::{Deserialize, Serialize};
 
@@ -50,7 +50,10 @@ impl<S: Source> Merge<S> {
     /// Asks the drained sources for more.
     pub fn reload(&mut self, analysis: &mut Analysis) {
         for index in std::mem::take(&mut self.drained) {
-            self.load(index, analysis);
+            match load(&mut self.sources[index], &mut self.ready[index], analysis) {
+                Some(time) => self.turns.push(Reverse((time, index))),
+                None => self.drained.push(index),
+            }
         }
     }
 
@@ -68,23 +71,26 @@ impl<S: Source> Merge<S> {
 
     /// Says whether any source had a turn to take.
     pub fn take_turn(&mut self, analysis: &mut Analysis) -> bool {
-        let Some(Reverse((_, index))) = self.turns.pop() else { return false };
-        if let Some(step) = self.ready[index].take() {
-            analysis.step(self.sources[index].proxy(), step);
+        let Some(mut turn) = self.turns.peek_mut() else { return false };
+        let Reverse((_, index)) = *turn;
+        let (source, ready) = (&mut self.sources[index], &mut self.ready[index]);
+        if let Some(step) = ready {
+            analysis.step(source.proxy(), step);
         }
-        self.load(index, analysis);
+        match load(source, ready, analysis) {
+            Some(time) => *turn = Reverse((time, index)),
+            None => self.drained.push(PeekMut::pop(turn).0.1),
+        }
         true
     }
+}
 
-    fn load(&mut self, index: usize, analysis: &mut Analysis) {
-        let source = &mut self.sources[index];
-        self.ready[index] = source.next(analysis);
-        match &self.ready[index] {
-            Some(step) => {
-                let time = step.time() + analysis.proxy(source.proxy()).skew();
-                self.turns.push(Reverse((time, index)));
-            }
-            None => self.drained.push(index),
-        }
-    }
+/// Makes the source's next step ready, and gives its time.
+fn load(
+    source: &mut impl Source,
+    ready: &mut Option<Step>,
+    analysis: &mut Analysis,
+) -> Option<Micros> {
+    *ready = source.next(analysis);
+    Some(ready.as_ref()?.time() + analysis.proxy(source.proxy()).skew())
 }

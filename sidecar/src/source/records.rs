@@ -1,11 +1,12 @@
 //! Decodes one file into steps, and counts the damage on the way.
 
+use std::collections::VecDeque;
 use std::io;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{Analysis, Origin};
+use crate::analysis::{Analysis, Origin, READ_AHEAD};
 use crate::decode::{Decoded, Decoder};
 use crate::hold::Step;
 use crate::totals::{Fault, Location};
@@ -18,6 +19,9 @@ pub(super) struct Records {
     /// Where reading began. Unless that is 0, it may be the middle of a record.
     began_at: u64,
     first_in_file: bool,
+    /// Decoded, and not yet given out.
+    #[serde(default)]
+    ahead: VecDeque<Step>,
 }
 
 pub(super) enum Next {
@@ -29,19 +33,32 @@ pub(super) enum Next {
 
 impl Records {
     pub fn at(name: Rc<str>, offset: u64) -> Self {
-        Self { name, decoder: Decoder::at(offset), began_at: offset, first_in_file: offset == 0 }
+        let (decoder, ahead) = (Decoder::at(offset), VecDeque::new());
+        Self { name, decoder, began_at: offset, first_in_file: offset == 0, ahead }
     }
 
+    #[inline(always)]
     pub fn next(&mut self, proxy: usize, analysis: &mut Analysis) -> Next {
+        let has_ended = self.ahead.is_empty() && self.read_ahead(proxy, analysis);
+        match self.ahead.pop_front() {
+            Some(step) => Next::Step(step),
+            None if has_ended => Next::End,
+            None => Next::Starved,
+        }
+    }
+
+    /// Says whether it has come to the end.
+    #[inline(never)]
+    fn read_ahead(&mut self, proxy: usize, analysis: &mut Analysis) -> bool {
         let locate = |offset| Location { file: Rc::clone(&self.name), offset };
-        loop {
+        while self.ahead.len() < READ_AHEAD {
             match self.decoder.next() {
                 Decoded::Record { offset, record } => {
                     let first_in_file = self.first_in_file;
                     let origin = Origin { proxy, location: locate(offset), first_in_file };
                     if let Some(step) = analysis.interpret(&record, origin) {
                         self.first_in_file = false;
-                        return Next::Step(step);
+                        self.ahead.push_back(step);
                     }
                 }
                 Decoded::Damage(damage) if damage.offset == self.began_at && damage.offset > 0 => {}
@@ -49,10 +66,12 @@ impl Records {
                     let seen = &mut analysis.books.totals.observations;
                     seen.fault(Fault::Skipped(damage.kind), &locate(damage.offset));
                 }
-                Decoded::Starved => return Next::Starved,
-                Decoded::End => return Next::End,
+                Decoded::Starved => break,
+                Decoded::End => return true,
             }
         }
+        analysis.proxy(proxy).expect(self.ahead.iter().map(Step::session));
+        false
     }
 
     /// Counts a fault at the end of what has been read.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::class::{is_word, run_end};
 use super::ends::Ends;
 use super::words::is_any;
 
@@ -17,9 +18,10 @@ const KEPT_DIGEST_BYTES: usize = 64 << 10;
 #[derive(Default)]
 pub(crate) struct Scanner {
     digest: Vec<u8>,
-    comments: Ends<Range<usize>, { MAX_COMMENTS / 2 }>,
-    leading_comment: bool,
+    pub(super) comments: Ends<Range<usize>, { MAX_COMMENTS / 2 }>,
+    pub(super) leading_comment: bool,
     has_parameters: bool,
+    has_value: bool,
 }
 
 /// Signs that the quotes of a text are not as they seem, so that a string's inside may pass for SQL.
@@ -39,13 +41,15 @@ impl Scanner {
         self.digest.shrink_to(KEPT_DIGEST_BYTES);
         self.comments.clear();
         self.leading_comment = false;
-        self.has_parameters = false;
+        (self.has_parameters, self.has_value) = (false, false);
         let mut in_executable_comment = false;
         let mut doubts = Doubts::default();
         let mut at = 0;
         while let Some(&byte) = text.get(at) {
             let rest = &text[at..];
             at += match byte {
+                b' ' => self.space(1),
+                _ if is_word(byte) => self.word(rest),
                 b'\'' | b'"' => self.string(rest, &mut doubts),
                 b'`' => self.copy(&rest[..quoted(rest, false)]),
                 // MySQL runs what stands in `/*!50701 … */`.
@@ -66,9 +70,8 @@ impl Scanner {
                     self.has_parameters = true;
                     self.literal(b"?")
                 }
-                0..=b' ' => self.space(1),
-                _ if is_word(byte) => self.word(rest),
-                _ => self.copy(&rest[..1]),
+                0..b' ' => self.space(1),
+                _ => self.mark(byte),
             };
         }
         if let Some(length) = doubts.after_first_string.filter(|_| doubts.is_confirmed) {
@@ -99,6 +102,11 @@ impl Scanner {
         self.has_parameters
     }
 
+    /// Whether the digest depends on what a literal is.
+    pub(super) fn has_value(&self) -> bool {
+        self.has_value
+    }
+
     fn comment(&mut self, at: usize, rest: &[u8], opener: usize, closer: &[u8]) -> usize {
         let inside = &rest[opener..];
         let length = memchr::memchr_iter(closer[0], inside)
@@ -110,7 +118,7 @@ impl Scanner {
     }
 
     fn word(&mut self, rest: &[u8]) -> usize {
-        let length = rest.iter().take_while(|&&byte| is_word(byte)).count();
+        let length = run_end(rest, 0, is_word);
         match number(rest) {
             // `2fa_codes` is a name.
             digits if digits >= length => {
@@ -121,8 +129,8 @@ impl Scanner {
                 self.literal(&rest[..digits])
             }
             // One row has a number where the next has NULL. `DEFAULT(a)` is a function.
-            _ if is_any(&rest[..length], &CONSTANTS)
-                && expects_value(&self.digest)
+            _ if expects_value(&self.digest)
+                && is_any(&rest[..length], &CONSTANTS)
                 && rest.get(length) != Some(&b'(') =>
             {
                 self.literal(&rest[..length])
@@ -156,7 +164,9 @@ impl Scanner {
     }
 
     fn literal(&mut self, text: &[u8]) -> usize {
-        if text.len() <= 7 && self.assigns_kept_variable() {
+        let is_kept = self.assigns_kept_variable();
+        self.has_value |= is_kept;
+        if is_kept && text.len() <= 7 {
             return self.copy(text);
         }
         let before = self.digest.trim_ascii_end();
@@ -184,10 +194,15 @@ impl Scanner {
 
     fn copy(&mut self, text: &[u8]) -> usize {
         self.digest.extend_from_slice(text);
-        if text == b")" {
+        text.len()
+    }
+
+    fn mark(&mut self, byte: u8) -> usize {
+        self.digest.push(byte);
+        if byte == b')' {
             self.fold_rows();
         }
-        text.len()
+        1
     }
 
     /// Drops a row of literals that follows another, so that a bulk INSERT has one shape.
@@ -215,16 +230,12 @@ fn expects_value(digest: &[u8]) -> bool {
     matches!(digest.trim_ascii_end().last(), Some(b',' | b'(' | b'=' | b'<' | b'>'))
 }
 
-pub(super) fn is_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$' || !byte.is_ascii()
-}
-
 /// Length of the quoted text that `text` begins with, or all of it if the quote is not closed.
 pub(super) fn quoted(text: &[u8], backslash_escapes: bool) -> usize {
     closed(text, backslash_escapes).unwrap_or(text.len())
 }
 
-fn closed(text: &[u8], backslash_escapes: bool) -> Option<usize> {
+pub(super) fn closed(text: &[u8], backslash_escapes: bool) -> Option<usize> {
     let quote = text[0];
     let escape = if backslash_escapes { b'\\' } else { quote };
     let mut at = 1;
@@ -239,7 +250,7 @@ fn closed(text: &[u8], backslash_escapes: bool) -> Option<usize> {
 }
 
 /// Length of the number that `text` begins with.
-fn number(text: &[u8]) -> usize {
+pub(super) fn number(text: &[u8]) -> usize {
     let run = |from: usize, class: fn(&u8) -> bool| {
         from + text[from..].iter().take_while(|byte| class(byte)).count()
     };

@@ -4,15 +4,17 @@
 //! ProxySQL only tests the digest for some prefixes and substrings, which gives the [`TextPin`]s:
 //! it misses `LOCK TABLES` in second place, and pins on an `@` in a column name.
 
+use std::hash::BuildHasher;
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use foldhash::quality::RandomState;
 use serde::{Deserialize, Serialize};
 
-use super::Access;
 use super::ends::Ends;
 use super::shown::{LONGEST_SHOWN_BYTES, excerpt, tidy, with_lists, with_one_row};
 use super::words::{contains, cut, head, is_any, tokens, words};
+use super::{Access, Scanner};
 use crate::hash;
 
 /// The cache starts afresh beyond this many shapes.
@@ -21,6 +23,8 @@ const MAX_SHAPES: usize = 10_000;
 const MAX_CACHED_EFFECTS: usize = 500_000;
 /// Or beyond this much text.
 const MAX_CACHED_TEXT_BYTES: usize = 4 << 20;
+/// So many forms of their texts are known again. A list has one for each length.
+const MAX_SKIMMED: usize = 25_000;
 /// A text with more keeps the first half of this many, and the last.
 const MAX_EFFECTS: usize = 10_000;
 
@@ -99,6 +103,9 @@ pub(crate) struct Shapes {
     /// Says of a digest whether it is excused.
     pub excuses: Box<dyn Fn(&str) -> bool>,
     by_id: HashMap<u64, Rc<Shape>>,
+    /// By the hash that a skim gives, with these keys.
+    skimmed: HashMap<u64, Rc<Shape>>,
+    keys: RandomState,
     cached_effects: usize,
     cached_text_bytes: usize,
 }
@@ -110,9 +117,28 @@ impl Shapes {
             kept_variables,
             excuses: Box::new(|_| false),
             by_id: HashMap::default(),
+            skimmed: HashMap::default(),
+            keys: RandomState::default(),
             cached_effects: 0,
             cached_text_bytes: 0,
         }
+    }
+
+    /// It leaves the scanner with the text's comments, and perhaps not with its digest.
+    pub fn of_text(&mut self, text: &[u8], scanner: &mut Scanner) -> Rc<Shape> {
+        let hash = scanner.skim(text, self.keys.build_hasher());
+        if let Some(shape) = hash.and_then(|hash| self.skimmed.get(&hash)) {
+            return Rc::clone(shape);
+        }
+        scanner.scan(text);
+        let shape = self.get(scanner.digest(), scanner.has_parameters());
+        if let Some(hash) = hash.filter(|_| !scanner.has_value()) {
+            if self.skimmed.len() >= MAX_SKIMMED {
+                self.skimmed.clear();
+            }
+            self.skimmed.insert(hash, Rc::clone(&shape));
+        }
+        shape
     }
 
     pub fn get(&mut self, digest: &[u8], has_parameters: bool) -> Rc<Shape> {
@@ -125,6 +151,7 @@ impl Shapes {
             || self.cached_text_bytes >= MAX_CACHED_TEXT_BYTES
         {
             self.by_id.clear();
+            self.skimmed.clear();
             (self.cached_effects, self.cached_text_bytes) = (0, 0);
         }
         let mut shape = Shape::new(id, digest, has_parameters, &self.kept_variables);
@@ -319,7 +346,6 @@ fn selects_only(digest: &[u8], variables: &[String]) -> bool {
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::Scanner;
     use super::Effect::*;
     use super::*;
 

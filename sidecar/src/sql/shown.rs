@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::scanner::is_word;
+use super::class::is_word;
 use super::words::{head, is_any, spans};
 
 /// Of a statement that is kept for showing.

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::scanner::{is_word, quoted};
+pub(crate) use super::class::is_key;
+use super::class::{ends_value, run_end};
+use super::scanner::quoted;
 use super::words::is_any;
 
 /// Decoding copies a value, and reports show far less of one than this.
@@ -13,9 +15,18 @@ pub(crate) fn find<'a>(
     comments: impl Iterator<Item = &'a [u8]>,
     keys: &[String],
 ) -> Option<Cow<'a, [u8]>> {
-    let rank = |pair: &Pair<'_>| keys.iter().position(|key| key.as_bytes() == pair.key);
-    let ranked = comments.flat_map(pairs).filter_map(|pair| Some((rank(&pair)?, pair)));
-    ranked.min_by_key(|(rank, _)| *rank).map(|(_, pair)| pair.decoded())
+    // Only the keys before that of the best so far can do better.
+    let (mut best, mut better) = (None, keys);
+    for comment in comments {
+        for pair in pairs(comment) {
+            match better.iter().position(|key| key.as_bytes() == pair.key) {
+                Some(0) => return Some(pair.decoded()),
+                Some(rank) => (best, better) = (Some(pair), &keys[..rank]),
+                None => {}
+            }
+        }
+    }
+    best.map(|pair| pair.decoded())
 }
 
 /// The id in a W3C `traceparent`, or else in a pair that is named for one.
@@ -33,10 +44,6 @@ pub(crate) fn trace_id<'a>(comments: impl Iterator<Item = &'a [u8]>) -> Option<&
 /// The keys in one comment.
 pub(crate) fn keys(comment: &[u8]) -> impl Iterator<Item = &[u8]> {
     pairs(comment).map(|pair| pair.key)
-}
-
-pub(crate) fn is_key(byte: u8) -> bool {
-    is_word(byte) || byte == b'.' || byte == b'-'
 }
 
 struct Pair<'a> {
@@ -75,7 +82,7 @@ fn pairs(comment: &[u8]) -> impl Iterator<Item = Pair<'_>> {
         loop {
             rest = &rest[rest.iter().position(|&byte| is_key(byte))?..];
             let key;
-            (key, rest) = rest.split_at(rest.iter().take_while(|&&byte| is_key(byte)).count());
+            (key, rest) = rest.split_at(run_end(rest, 0, is_key));
             let [b':' | b'=', after @ ..] = rest.trim_ascii_start() else { continue };
             let spaced = after.first().is_some_and(u8::is_ascii_whitespace);
             let after = after.trim_ascii_start();
@@ -85,8 +92,7 @@ fn pairs(comment: &[u8]) -> impl Iterator<Item = Pair<'_>> {
                 rest = tail;
                 text[1..].strip_suffix(&text[..1]).unwrap_or(&text[1..])
             } else {
-                let ends = |byte: &u8| byte.is_ascii_whitespace() || matches!(byte, b',' | b';');
-                let (text, tail) = after.split_at(after.iter().take_while(|b| !ends(b)).count());
+                let (text, tail) = after.split_at(run_end(after, 0, |byte| !ends_value(byte)));
                 // In `note: conn_tag:x` the word after the space may be a pair of its own.
                 rest = if spaced { after } else { tail };
                 if spaced && text.contains(&b'=') {

@@ -1,6 +1,7 @@
 //! Reads a digest in place. One can be as long as a record, so only its [`head`] is ever copied.
 
-use super::scanner::{is_word, quoted};
+use super::class::is_word;
+use super::scanner::quoted;
 
 pub(super) const HEAD_BYTES: usize = 4096;
 

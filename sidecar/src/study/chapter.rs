@@ -69,7 +69,7 @@ impl Chapter {
     pub(super) fn offer(&mut self, group: GroupId, length: Micros, story: &Rc<Story>) {
         if self.is_among_worst(group, length) {
             let holds = vec![(length, Rc::clone(story))];
-            self.worst.add(group, Worst { holds, kept: self.holds_kept });
+            self.worst.add(group, &Worst { holds, kept: self.holds_kept });
         }
     }
 
@@ -106,8 +106,8 @@ impl Heavy for Worst {
         self.holds.iter().map(|(length, _)| length).sum()
     }
 
-    fn merge(&mut self, other: Self) {
-        self.holds.extend(other.holds);
+    fn merge(&mut self, other: &Self) {
+        self.holds.extend_from_slice(&other.holds);
         self.holds.sort_by_key(|(length, story)| (Reverse(*length), story.attached));
         self.holds.truncate(self.kept);
     }

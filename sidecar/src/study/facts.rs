@@ -79,8 +79,9 @@ impl Sql {
         }
     }
 
-    fn key(&self) -> (u64, bool, GroupId) {
-        (self.shape.text_id, self.is_prepare, self.nested)
+    /// A hash of all that tells it from another.
+    fn key(&self) -> u64 {
+        self.shape.text_id ^ (u64::from(self.nested.number()) << 1 | u64::from(self.is_prepare))
     }
 }
 
@@ -99,14 +100,14 @@ impl Hash for Sql {
 }
 
 /// What ended a gap.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum After {
     Statement(Sql),
     End(Outcome),
 }
 
 /// The first four add up to a tag's hold time. The rest are about whole transactions.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Fact {
     Statement {
         sql: Sql,
@@ -143,6 +144,28 @@ pub(crate) enum Fact {
     Continued {
         first: Sql,
     },
+}
+
+/// As one word, since most statements file two facts.
+impl Hash for Fact {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let any = |sql: &Option<Sql>| sql.as_ref().map_or(0, Sql::key);
+        let (kind, first, second) = match self {
+            Self::Statement { sql, in_transaction, pool } => {
+                (u64::from(*in_transaction), sql.key(), pool.0 as u64)
+            }
+            Self::Gap { before, after: After::Statement(sql) } => (2, any(before), sql.key()),
+            Self::Gap { before, after: After::End(outcome) } => (3, any(before), *outcome as u64),
+            Self::Pin { cause, by } => (4, any(by), *cause as u64),
+            Self::Unlisted { is_idle } => (5, 0, u64::from(*is_idle)),
+            Self::Loop { sql } => (6, sql.key(), 0),
+            Self::ReadOnly { first, pool } => (7, first.key(), pool.0 as u64),
+            Self::Wrapped { sql } => (8, any(sql), 0),
+            Self::Continued { first } => (9, first.key(), 0),
+        };
+        state.write_u64(first ^ second.rotate_left(40) ^ kind << 60);
+    }
 }
 
 impl Fact {
@@ -188,7 +211,7 @@ impl Heavy for Spent {
         self.time
     }
 
-    fn merge(&mut self, other: Self) {
+    fn merge(&mut self, other: &Self) {
         self.count += other.count;
         self.time += other.time;
         self.max = self.max.max(other.max);
@@ -201,6 +224,6 @@ impl Heavy for Spent {
 
 impl std::ops::AddAssign for Spent {
     fn add_assign(&mut self, other: Self) {
-        self.merge(other);
+        self.merge(&other);
     }
 }

@@ -1,7 +1,6 @@
 //! A map of sums that forgets its lightest entries when it is full.
 
 use std::cmp::Reverse;
-use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, Hash};
 
 use foldhash::HashMap;
@@ -9,10 +8,10 @@ use foldhash::fast::FixedState;
 
 use crate::time::Micros;
 
-pub(crate) trait Heavy {
+pub(crate) trait Heavy: Clone {
     fn weight(&self) -> Micros;
 
-    fn merge(&mut self, other: Self);
+    fn merge(&mut self, other: &Self);
 }
 
 /// By the Space-Saving method, as for tags: a newcomer ranks as if it had had the weight of the
@@ -32,11 +31,17 @@ impl<K: Eq + Hash, V: Heavy> Heaviest<K, V> {
         Self { entries: HashMap::default(), kept, forgotten: None }
     }
 
-    pub fn add(&mut self, key: K, value: V) {
-        match self.entries.entry(key) {
-            Entry::Occupied(mut entry) => return entry.get_mut().0.merge(value),
-            Entry::Vacant(entry) => entry.insert((value, self.forgotten.unwrap_or(0))),
-        };
+    #[inline(always)]
+    pub fn add(&mut self, key: K, value: &V) {
+        match self.get_mut(&key) {
+            Some(sum) => sum.merge(value),
+            None => self.insert(key, value.clone()),
+        }
+    }
+
+    #[cold]
+    fn insert(&mut self, key: K, value: V) {
+        self.entries.insert(key, (value, self.forgotten.unwrap_or(0)));
         if self.entries.len() > self.kept + self.kept / 2 {
             self.thin_out();
         }
@@ -46,6 +51,7 @@ impl<K: Eq + Hash, V: Heavy> Heaviest<K, V> {
         self.entries.get(key).map(|(value, _)| value)
     }
 
+    #[inline(always)]
     pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
         self.entries.get_mut(key).map(|(value, _)| value)
     }
@@ -60,11 +66,8 @@ impl<K: Eq + Hash, V: Heavy> Heaviest<K, V> {
     }
 
     /// Adds the entries of `other`, each under the key that `rename` gives it.
-    pub fn absorb(&mut self, other: &Self, rename: impl Fn(&K) -> K)
-    where
-        V: Clone,
-    {
-        other.iter().for_each(|(key, value)| self.add(rename(key), value.clone()));
+    pub fn absorb(&mut self, other: &Self, rename: impl Fn(&K) -> K) {
+        other.iter().for_each(|(key, value)| self.add(rename(key), value));
         self.forgotten = self.forgotten.max(other.forgotten.map(|_| 0));
     }
 
@@ -90,7 +93,7 @@ mod tests {
             *self
         }
 
-        fn merge(&mut self, other: Self) {
+        fn merge(&mut self, other: &Self) {
             *self += other;
         }
     }
@@ -98,10 +101,10 @@ mod tests {
     #[test]
     fn an_entry_that_grows_late_and_slowly_outlasts_a_flood_of_heavier_single_ones() {
         let mut map = Heaviest::<u32, Micros>::new(10);
-        (1..1000).for_each(|key| map.add(key, 100));
+        (1..1000).for_each(|key| map.add(key, &100));
         for key in 1000..3000 {
-            map.add(key, 100);
-            map.add(0, 50);
+            map.add(key, &100);
+            map.add(0, &50);
         }
         assert!(map.iter().count() <= 15 && map.has_forgotten());
         assert!((90_000..=100_000).contains(map.get(&0).unwrap()));

@@ -49,6 +49,7 @@ pub(crate) const CHAPTERS: usize = 3;
 
 /// A sidecar keeps the stories of so many open holds, and sheds some at half as many more.
 pub(crate) const LIVE_STORIES: usize = 2_000;
+const SPARE_STORIES: usize = 500;
 
 #[derive(Default)]
 pub(crate) struct Study {
@@ -61,6 +62,9 @@ pub(crate) struct Study {
     pub probe: Option<Probe>,
     open: usize,
     in_flight: usize,
+    /// Of holds that are over, for their room.
+    #[expect(clippy::vec_box, reason = "the boxes are what is kept")]
+    spare: Vec<Box<Story>>,
     /// For an export, which takes them away as they come.
     pub finished: Vec<Story>,
 }
@@ -72,7 +76,7 @@ impl Study {
         match &plan.purpose {
             Purpose::Explain { tag, .. } => focus = Some(groups.id(tag.as_bytes())),
             Purpose::Live(watched) => groups.always_listed.extend(watched.named.iter().cloned()),
-            Purpose::Report | Purpose::Export => {}
+            Purpose::Report | Purpose::Page | Purpose::Export => {}
         }
         let chapters = [Chapter::new(limits, None)].into();
         Self {
@@ -105,9 +109,10 @@ impl Study {
         self.chapters.back_mut().filter(|_| is_wanted)
     }
 
+    #[inline(always)]
     pub fn file(&mut self, group: GroupId, fact: Fact, spent: Spent) {
         if let Some(chapter) = self.chapter(group).filter(|_| spent != Spent::default()) {
-            chapter.facts.add((group, fact), spent);
+            chapter.facts.add((group, fact), &spent);
         }
     }
 
@@ -156,7 +161,15 @@ impl Study {
     /// `skew` is by how much the call's time is ahead of the log's.
     pub fn begin(&mut self, call: &Call, is_cut: bool, skew: Micros) -> Box<Story> {
         self.open += 1;
-        Box::new(Story::new(call, is_cut, skew))
+        let mut story = self.spare.pop().unwrap_or_default();
+        story.begin(call, is_cut, skew, self.plan.as_ref().is_some_and(Plan::tells_of_holds));
+        story
+    }
+
+    fn set_aside(&mut self, story: Box<Story>) {
+        if self.spare.len() < SPARE_STORIES {
+            self.spare.push(story);
+        }
     }
 
     pub fn is_crowded(&self) -> bool {
@@ -164,31 +177,39 @@ impl Study {
     }
 
     /// Its hold goes on as one does that comes from a checkpoint.
-    pub fn shed(&mut self, _: Box<Story>) {
+    pub fn shed(&mut self, story: Box<Story>) {
         self.open -= 1;
+        self.set_aside(story);
         self.chapters.back_mut().into_iter().for_each(|chapter| chapter.has_shed = true);
     }
 
     /// Takes the story of a hold that has ended, and gives it back if it is to go through the ledger.
     pub fn dispatch(&mut self, mut story: Box<Story>) -> Option<Box<Story>> {
         self.open -= 1;
-        let could_be_worst = |study: &mut Self, slack: Micros| {
-            story.lengths().any(|(group, length)| {
-                study.chapter(group).is_some_and(|it| it.is_among_worst(group, length + slack))
-            })
-        };
         // A first statement that may only have waited is the first to be turned away.
-        let is_wanted = self.is_export()
-            || match self.in_flight / self.limits.in_flight {
-                0 => could_be_worst(self, story.first_duration()),
-                1 => could_be_worst(self, 0),
-                _ => false,
-            };
+        let is_wanted = match self.in_flight {
+            _ if self.is_export() => true,
+            count if count < self.limits.in_flight => {
+                self.is_among_worst(&story, story.first_duration())
+            }
+            count => count < 2 * self.limits.in_flight && self.is_among_worst(&story, 0),
+        };
+        if !is_wanted {
+            self.set_aside(story);
+            return None;
+        }
         if self.is_export() {
             story.scenes = story.scenes.drain(..).take(1).collect();
         }
-        self.in_flight += usize::from(is_wanted);
-        is_wanted.then_some(story)
+        self.in_flight += 1;
+        Some(story)
+    }
+
+    /// If it were longer by `slack`.
+    fn is_among_worst(&mut self, story: &Story, slack: Micros) -> bool {
+        story.lengths().any(|(group, length)| {
+            self.chapter(group).is_some_and(|it| it.is_among_worst(group, length + slack))
+        })
     }
 
     /// The ledger has found that a hold's first statement ran for `time`.
@@ -203,12 +224,15 @@ impl Study {
     }
 
     /// Takes back a dispatched story, with its first statement settled.
-    pub fn closed(&mut self, story: Story) {
+    pub fn closed(&mut self, story: Box<Story>) {
         self.in_flight -= 1;
         if self.is_export() {
-            return self.finished.push(story);
+            return self.finished.push(*story);
         }
-        let story = Rc::new(story);
+        if !self.is_among_worst(&story, 0) {
+            return self.set_aside(story);
+        }
+        let story = Rc::<Story>::from(story);
         for (group, length) in story.lengths() {
             if let Some(chapter) = self.chapter(group) {
                 chapter.offer(group, length, &story);

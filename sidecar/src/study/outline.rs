@@ -49,6 +49,12 @@ impl Outline {
     /// The id of no outline.
     pub const NONE: u64 = 0;
 
+    /// An empty one, in the room that this one has.
+    pub fn emptied(&mut self) -> Self {
+        self.beats.clear();
+        Self { beats: std::mem::take(&mut self.beats), ..Self::default() }
+    }
+
     pub fn push(&mut self, sql: &Sql, idle_before: Micros, executing: Micros) {
         let beat = Beat {
             sql: sql.clone(),
@@ -89,12 +95,13 @@ impl Outline {
             earlier.iter().zip(later).all(|(first, second)| first.sql == second.sql)
         };
         let Some(period) = (2..=LONGEST_CYCLE.min(free.len() / 2)).find(is_cycle) else { return };
-        let again = self.beats.split_off(self.beats.len() - period);
-        let first = self.beats.len() - period;
-        for (beat, again) in self.beats[first..].iter_mut().zip(&again) {
+        let first = self.beats.len() - 2 * period;
+        let (earlier, later) = self.beats[first..].split_at_mut(period);
+        for (beat, again) in earlier.iter_mut().zip(later) {
             beat.repeat(again);
             beat.in_cycle = true;
         }
+        self.beats.truncate(first + period);
         (self.folded_to, self.cycle) = (self.beats.len(), Some((first, self.beats.len() - 1)));
     }
 
@@ -176,7 +183,7 @@ impl Heavy for Outline {
         self.executing() + self.idle()
     }
 
-    fn merge(&mut self, other: Self) {
+    fn merge(&mut self, other: &Self) {
         self.beats.iter_mut().zip(&other.beats).for_each(|(sum, part)| sum.add(part));
         self.further_statements += other.further_statements;
         self.further_executing += other.further_executing;

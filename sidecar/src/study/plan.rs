@@ -9,12 +9,12 @@ pub(crate) struct Plan {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Purpose {
+    /// Findings, and no single hold.
     Report,
+    /// Every tag, with its transactions and its worst holds.
+    Page,
     /// One tag, with so many of its worst holds.
-    Explain {
-        tag: String,
-        holds: usize,
-    },
+    Explain { tag: String, holds: usize },
     /// Every hold, and nothing else.
     Export,
     /// The last minutes.
@@ -43,6 +43,13 @@ pub(super) struct Limits {
     pub accounts: usize,
 }
 
+impl Plan {
+    /// Whether stories need their clients and their timelines.
+    pub fn tells_of_holds(&self) -> bool {
+        !matches!(self.purpose, Purpose::Report)
+    }
+}
+
 impl Limits {
     const ONE_PASS: Self = Self {
         facts: 20_000,
@@ -57,7 +64,8 @@ impl Limits {
 
     pub fn of(purpose: &Purpose) -> Self {
         match purpose {
-            Purpose::Report | Purpose::Export => Self::ONE_PASS,
+            Purpose::Report => Self { outlines: 0, holds: 0, ..Self::ONE_PASS },
+            Purpose::Page | Purpose::Export => Self::ONE_PASS,
             Purpose::Explain { holds, .. } => Self { holds: *holds, ..Self::ONE_PASS },
             Purpose::Live(_) => Self::LIVE,
         }

@@ -45,7 +45,7 @@ impl Probe {
                     pool: call.pool,
                 },
                 session: call.session.thread_id,
-                who: call.particulars.clone(),
+                who: call.who(),
                 sql: Sql::of(call),
                 is_first,
                 span: (call.start, call.end),

@@ -46,14 +46,16 @@ impl Shares {
     }
 
     fn fold(&mut self) {
-        let mut all: Vec<_> = self.by_account.drain().collect();
-        all.sort_unstable_by_key(|(account, share)| {
-            (Reverse(share.held + share.waiting), *account)
+        let rank =
+            |account: &Account, share: &Share| (Reverse(share.held + share.waiting), *account);
+        let mut ranks: Vec<_> = self.by_account.iter().map(|(it, share)| rank(it, share)).collect();
+        let (_, &mut first_folded, _) = ranks.select_nth_unstable(self.kept);
+        let folded = self.by_account.extract_if(|account, share| {
+            rank(account, share) >= first_folded && account.group != GroupId::FILTERED_OUT
         });
-        for (place, (account, share)) in all.into_iter().enumerate() {
-            let is_kept = place < self.kept || account.group == GroupId::FILTERED_OUT;
-            let group = if is_kept { account.group } else { GroupId::OTHERS };
-            *self.by_account.entry(Account { group, ..account }).or_default() += share;
+        for (account, share) in folded.collect::<Vec<_>>() {
+            let others = Account { group: GroupId::OTHERS, ..account };
+            *self.by_account.entry(others).or_default() += share;
         }
         self.fold_at = self.by_account.len() + self.kept;
     }

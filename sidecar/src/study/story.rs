@@ -1,5 +1,6 @@
 //! One hold, as it unfolds.
 
+use std::mem::take;
 use std::rc::Rc;
 
 use smallvec::SmallVec;
@@ -27,7 +28,8 @@ pub(crate) struct Login {
 pub(crate) struct Particulars {
     pub client: SmallVec<[u8; 22]>,
     pub login: Option<Rc<Login>>,
-    pub trace: Option<Text>,
+    /// Empty if there is none.
+    pub trace: SmallVec<[u8; 32]>,
     /// The statement as it was sent, if literals are kept.
     pub verbatim: Option<Text>,
 }
@@ -52,7 +54,7 @@ pub(crate) struct Part {
     pub pinned: Micros,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Story {
     /// Of the first call, with the first trace id of any, and the text of the latest.
     pub who: Particulars,
@@ -74,12 +76,14 @@ pub(crate) struct Story {
     pub last: Option<Sql>,
     /// Its beginning is older than a checkpoint, and lost.
     pub is_cut: bool,
+    /// It may be shown, and so needs its scenes and its parts.
+    is_told: bool,
     first_duration: Micros,
     opening: Option<Opening>,
     /// Idle time in a transaction that has not been filed, since what ends it is not known.
     gap: Micros,
     elsewhere: Micros,
-    outline: Outline,
+    pub outline: Outline,
     /// Some of the open transaction is outside the window, or older than a checkpoint.
     is_partial: bool,
     /// Not yet filed, for want of an owner.
@@ -100,7 +104,7 @@ impl Particulars {
     }
 
     pub fn trace_id(&self) -> Option<String> {
-        self.trace.as_ref().map(|id| id.to_string())
+        (!self.trace.is_empty()).then(|| String::from_utf8_lossy(&self.trace).into_owned())
     }
 }
 
@@ -127,30 +131,25 @@ impl Part {
 }
 
 impl Story {
-    pub(super) fn new(call: &Call, is_cut: bool, skew: Micros) -> Self {
-        Self {
-            who: call.particulars.clone(),
+    /// Starts afresh, in the room that its lists have.
+    pub(super) fn begin(&mut self, call: &Call, is_cut: bool, skew: Micros, is_told: bool) {
+        self.scenes.clear();
+        self.unowned.clear();
+        *self = Self {
+            who: call.who(),
             session: call.session.thread_id,
             pool: call.pool,
             attached: call.start - skew,
-            waiting: 0,
             ended: NEVER,
-            scenes: Vec::new(),
-            parts: SmallVec::new(),
-            statements: 0,
-            transactions: 0,
-            outcome: None,
-            pin_cause: None,
-            last: None,
+            scenes: take(&mut self.scenes),
             is_cut,
+            is_told,
             first_duration: call.end - call.start,
-            opening: None,
-            gap: 0,
-            elsewhere: 0,
-            outline: Outline::default(),
+            outline: self.outline.emptied(),
             is_partial: is_cut,
-            unowned: Vec::new(),
-        }
+            unowned: take(&mut self.unowned),
+            ..Self::default()
+        };
     }
 
     /// With any wait for the pool.
@@ -170,7 +169,7 @@ impl Story {
     pub fn idle(&mut self, length: Micros, counted: Micros) {
         self.gap += counted;
         self.is_partial |= counted < length;
-        timeline::add(&mut self.scenes, Scene { act: Act::Idle, length });
+        self.add_scene(length, Act::Idle);
     }
 
     /// Its session has run this on another hostgroup, while its transaction was open.
@@ -185,7 +184,7 @@ impl Story {
         study: &mut Study,
     ) {
         self.pin_cause = Some(cause);
-        timeline::add(&mut self.scenes, Scene { act: Act::Pinned(cause), length });
+        self.add_scene(length, Act::Pinned(cause));
         if counted > 0 {
             self.file(Some(group), Fact::Pin { cause, by }, Spent::once(counted, NEVER), study);
         }
@@ -202,9 +201,9 @@ impl Story {
     ) {
         let owner = transaction.unwrap_or(call.group.or(Some(GroupId::UNTAGGED)));
         let sql = Sql::charged_to(call, owner);
-        let (gap, in_transaction) = (std::mem::take(&mut self.gap), transaction.is_some());
+        let (gap, in_transaction) = (take(&mut self.gap), transaction.is_some());
         let before = self.last.replace(sql.clone());
-        let elsewhere = std::mem::take(&mut self.elsewhere).min(gap);
+        let elsewhere = take(&mut self.elsewhere).min(gap);
         let is_first = self.statements == 0 && !self.is_cut;
         study.probe.iter_mut().for_each(|probe| probe.see(call, is_first));
         if gap > 0 {
@@ -226,11 +225,22 @@ impl Story {
         }
 
         self.statements += 1;
-        let Particulars { trace, verbatim, .. } = &call.particulars;
-        self.who.trace = self.who.trace.take().or_else(|| trace.clone());
-        self.who.verbatim.clone_from(verbatim);
-        let act = Act::Statement { sql, verbatim: verbatim.clone(), errno: call.errno };
-        timeline::add(&mut self.scenes, Scene { act, length: call.end - call.start });
+        if self.is_told {
+            let latest = call.particulars.as_deref();
+            self.who.verbatim = latest.and_then(|latest| latest.verbatim.clone());
+            if let Some(latest) = latest.filter(|_| self.who.trace.is_empty()) {
+                self.who.trace.extend_from_slice(&latest.trace);
+            }
+            let act =
+                Act::Statement { sql, verbatim: self.who.verbatim.clone(), errno: call.errno };
+            self.add_scene(call.end - call.start, act);
+        }
+    }
+
+    fn add_scene(&mut self, length: Micros, act: Act) {
+        if self.is_told {
+            timeline::add(&mut self.scenes, Scene { act, length });
+        }
     }
 
     pub fn end_transaction(
@@ -239,28 +249,33 @@ impl Story {
         is_counted: bool,
         study: &mut Study,
     ) {
-        let mut outline = std::mem::take(&mut self.outline);
-        outline.idle_at_end = std::mem::take(&mut self.gap);
+        let mut outline = take(&mut self.outline);
+        outline.idle_at_end = take(&mut self.gap);
         outline.outcomes[outcome as usize] = is_counted.into();
+        self.part(owner);
         self.adopt(owner, study);
         let is_finished = matches!(outcome, Outcome::Commit | Outcome::Rollback);
         if outline.idle_at_end > 0 || (is_counted && !is_finished) {
             let fact = Fact::Gap { before: self.last.clone(), after: After::End(outcome) };
             self.file(Some(owner), fact, Spent::once(outline.idle_at_end, LONG_GAP), study);
         }
-        let is_whole = !std::mem::take(&mut self.is_partial) && is_finished;
+        let is_whole = !take(&mut self.is_partial) && is_finished;
         if is_counted {
             outline.judge(is_whole, self.pool, |fact, spent| study.file(owner, fact, spent));
         }
-        let (id, is_first) = (outline.id(), self.transactions == 0);
-        if let Some(opening) = self.opening.as_mut().filter(|it| it.in_transaction && is_first) {
-            opening.outline = id;
+        let is_inside = || is_counted || outline.executing() + outline.idle() > 0;
+        if study.limits.outlines > 0 {
+            let (id, is_first) = (outline.id(), self.transactions == 0);
+            if let Some(opening) = self.opening.as_mut().filter(|it| it.in_transaction && is_first)
+            {
+                opening.outline = id;
+            }
+            if let Some(chapter) = study.chapter(owner).filter(|_| is_inside()) {
+                chapter.outlines.add((owner, id), &outline);
+            }
         }
         (self.transactions, self.outcome) = (self.transactions + 1, Some(outcome));
-        let is_inside = is_counted || outline.executing() + outline.idle() > 0;
-        if let Some(chapter) = study.chapter(owner).filter(|_| is_inside) {
-            chapter.outlines.add((owner, id), outline);
-        }
+        self.outline = outline.emptied();
     }
 
     /// For the ledger, along with the hold's first stretch.
@@ -277,11 +292,16 @@ impl Story {
         }
     }
 
+    #[inline(always)]
     fn file(&mut self, owner: Option<GroupId>, fact: Fact, spent: Spent, study: &mut Study) {
-        if let Some(owner) = owner {
+        let Some(owner) = owner else { return self.file_unowned(fact, spent) };
+        if !self.unowned.is_empty() {
             self.adopt(owner, study);
-            return self.charge(owner, fact, spent, study);
         }
+        self.charge(owner, fact, spent, study);
+    }
+
+    fn file_unowned(&mut self, fact: Fact, spent: Spent) {
         self.keep_unowned(fact, spent);
         if self.unowned.len() > MAX_UNOWNED {
             let listed = self.unowned.iter().enumerate();
@@ -304,29 +324,34 @@ impl Story {
     }
 
     fn adopt(&mut self, owner: GroupId, study: &mut Study) {
-        self.part(owner);
-        for (fact, spent) in std::mem::take(&mut self.unowned) {
-            self.charge(owner, fact, spent, study);
-        }
+        let mut unowned = take(&mut self.unowned);
+        unowned.drain(..).for_each(|(fact, spent)| self.charge(owner, fact, spent, study));
+        self.unowned = unowned;
     }
 
+    #[inline(always)]
     fn charge(&mut self, owner: GroupId, fact: Fact, spent: Spent, study: &mut Study) {
-        let part = self.part(owner);
-        match fact {
-            Fact::Gap { .. } | Fact::Unlisted { is_idle: true } => {
-                part.idle_in_transaction += spent.time
-            }
-            Fact::Pin { .. } => part.pinned += spent.time,
-            _ => part.executing += spent.time,
+        if let Some(part) = self.part(owner) {
+            *match fact {
+                Fact::Gap { .. } | Fact::Unlisted { is_idle: true } => {
+                    &mut part.idle_in_transaction
+                }
+                Fact::Pin { .. } => &mut part.pinned,
+                _ => &mut part.executing,
+            } += spent.time;
         }
         study.file(owner, fact, spent);
     }
 
-    fn part(&mut self, group: GroupId) -> &mut Part {
+    #[inline(always)]
+    fn part(&mut self, group: GroupId) -> Option<&mut Part> {
+        if !self.is_told {
+            return None;
+        }
         let index = self.parts.iter().position(|part| part.group == group).unwrap_or_else(|| {
             self.parts.push(Part { group, executing: 0, idle_in_transaction: 0, pinned: 0 });
             self.parts.len() - 1
         });
-        &mut self.parts[index]
+        self.parts.get_mut(index)
     }
 }

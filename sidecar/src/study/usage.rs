@@ -142,6 +142,13 @@ impl Usage {
         if from >= to {
             return;
         }
+        // Most times fall into one slot that is there already.
+        let index = from.div_euclid(FINEST);
+        if to <= (index + 1) * FINEST
+            && let Some(slot) = self.slots.get_mut((index - self.first) as usize)
+        {
+            return slot.shares.add([(account, share(to - from))]);
+        }
         self.reach(to, pools);
         let edge = (self.first * FINEST).clamp(from, to);
         for (index, time) in cut(edge, to, FINEST) {

@@ -5,8 +5,9 @@
 //! take the place of a lighter name. Candidates are bounded too: the lightest are retired, by the
 //! Space-Saving method (Metwally, Agrawal and El Abbadi), which never loses a heavy one.
 
-use std::borrow::Cow;
+use std::borrow::{Borrow, Cow};
 use std::cmp::Reverse;
+use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
@@ -14,6 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::{MILLISECOND, Micros};
 
+/// The name of [`GroupId::UNTAGGED`].
+pub(crate) const UNTAGGED: &str = "untagged";
 /// So many names are listed, unless an option says otherwise.
 pub(crate) const MAX_GROUPS: usize = 10_000;
 /// A longer name is cut, and ends in an ellipsis.
@@ -21,7 +24,7 @@ const LONGEST_NAME_BYTES: usize = 512;
 /// So many candidates outlast a review, which is due after as many new ones.
 const CANDIDATES: usize = 1_000;
 /// The newest names may belong to steps that still wait for their turn.
-const NEWEST_KEPT: u32 = 64;
+const NEWEST_KEPT: u32 = 256;
 /// A change of places ends one set of series and starts another, so it must be worth it.
 const CLEARLY_HEAVIER: Micros = 2;
 const WORTH_LISTING: Micros = 100 * MILLISECOND;
@@ -37,6 +40,10 @@ impl GroupId {
 
     /// The lightest in a chart. It is never charged.
     pub const OTHERS: Self = Self(u32::MAX - 1);
+
+    pub fn number(self) -> u32 {
+        self.0
+    }
 
     fn is_built_in(self) -> bool {
         matches!(self, Self::UNTAGGED | Self::OVERFLOW | Self::FILTERED_OUT | Self::OTHERS)
@@ -58,10 +65,27 @@ struct Candidate {
     statement_time: Micros,
 }
 
+/// It is looked up by a statement's bytes, with no check that those are UTF-8.
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+struct Name(Rc<str>);
+
+impl Borrow<[u8]> for Name {
+    fn borrow(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+}
+
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.as_bytes().hash(state);
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Groups {
     names: HashMap<GroupId, Rc<str>>,
-    ids: HashMap<Rc<str>, GroupId>,
+    ids: HashMap<Name, GroupId>,
     candidates: HashMap<GroupId, Candidate>,
     last_id: u32,
     /// The highest score of any retired candidate, if there has been one.
@@ -78,10 +102,10 @@ pub(crate) struct Groups {
 
 impl Default for Groups {
     fn default() -> Self {
-        let built_in = [(GroupId::UNTAGGED, "untagged"), (GroupId::OVERFLOW, "(over cap)")];
+        let built_in = [(GroupId::UNTAGGED, UNTAGGED), (GroupId::OVERFLOW, "(over cap)")];
         Self {
             names: built_in.into_iter().map(|(id, name)| (id, name.into())).collect(),
-            ids: built_in.into_iter().map(|(id, name)| (name.into(), id)).collect(),
+            ids: built_in.into_iter().map(|(id, name)| (Name(name.into()), id)).collect(),
             candidates: HashMap::default(),
             last_id: GroupId::OVERFLOW.0,
             retired_score: None,
@@ -107,7 +131,9 @@ impl Groups {
     /// The id of a logged statement's name.
     pub fn of_statement(&mut self, name: &[u8], duration: Micros) -> GroupId {
         let id = self.id(name);
-        if let Some(candidate) = self.candidates.get_mut(&id) {
+        if !self.candidates.is_empty()
+            && let Some(candidate) = self.candidates.get_mut(&id)
+        {
             candidate.statement_time = candidate.statement_time.saturating_add(duration);
             self.over_cap += 1;
         }
@@ -115,8 +141,12 @@ impl Groups {
     }
 
     pub fn id(&mut self, name: &[u8]) -> GroupId {
-        let name = kept(name);
-        if let Some(&id) = self.ids.get(&*name) {
+        let known = self.ids.get(name).filter(|_| name.len() <= LONGEST_NAME_BYTES);
+        known.copied().unwrap_or_else(|| self.id_of_kept(kept(name)))
+    }
+
+    fn id_of_kept(&mut self, name: Cow<'_, str>) -> GroupId {
+        if let Some(&id) = self.ids.get(name.as_bytes()) {
             return id;
         }
         let id = loop {
@@ -131,12 +161,13 @@ impl Groups {
         }
         let name = Rc::<str>::from(name);
         self.names.insert(id, Rc::clone(&name));
-        self.ids.insert(name, id);
+        self.ids.insert(Name(name), id);
         id
     }
 
     pub fn find(&self, name: &str) -> Option<GroupId> {
-        self.ids.get(name).or_else(|| self.ids.get(&*kept(name.as_bytes()))).copied()
+        let name = name.as_bytes();
+        self.ids.get(name).or_else(|| self.ids.get(kept(name).as_bytes())).copied()
     }
 
     pub fn name(&self, id: GroupId) -> &str {
@@ -164,7 +195,7 @@ impl Groups {
     }
 
     pub fn is_listed(&self, name: &str) -> bool {
-        self.ids.get(name).is_some_and(|&id| !self.is_candidate(id))
+        self.ids.get(name.as_bytes()).is_some_and(|&id| !self.is_candidate(id))
     }
 
     /// Who is charged for `id`, which may have been retired while its statement was on the way.
@@ -240,7 +271,7 @@ impl Groups {
     fn retire(&mut self, id: GroupId, score: Micros) {
         self.candidates.remove(&id);
         if let Some(name) = self.names.remove(&id) {
-            self.ids.remove(&name);
+            self.ids.remove(name.as_bytes());
         }
         self.retired_score = self.retired_score.max(Some(score));
     }

@@ -12,7 +12,7 @@ mod tally;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use groups::{GroupId, Groups, MAX_GROUPS, Weight};
+pub(crate) use groups::{GroupId, Groups, MAX_GROUPS, UNTAGGED, Weight};
 pub(crate) use lengths::{BUCKET_BOUNDS, Lengths};
 pub(crate) use observations::{Fault, Location, Observations};
 pub(crate) use overlap::Overlap;
@@ -24,7 +24,9 @@ use crate::time::{Micros, Window};
 /// Beyond this many pairs of tags, a new outer one counts as over the cap.
 const MAX_NESTINGS: usize = 20_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub(crate) struct PoolId(pub usize);
 
 /// One server of one hostgroup of one proxy.

@@ -23,8 +23,10 @@ impl Overlap {
             0 => {}
             free => drop(self.lane_ends.remove(free - 1)),
         }
-        let place = self.lane_ends.partition_point(|&end| end <= to);
-        self.lane_ends.insert(place, to);
+        match in_order {
+            true => self.lane_ends.push(to),
+            false => self.lane_ends.insert(self.lane_ends.partition_point(|&end| end <= to), to),
+        }
     }
 
     pub fn peak(&self) -> u32 {

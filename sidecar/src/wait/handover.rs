@@ -1,12 +1,12 @@
 //! The books of one pool: who has a connection, who waits, and since when each free one is free.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::choice::{Choice, Match, choose};
+use super::queue::Queue;
 use super::size::{SLOW, Size};
 use super::timings::Timings;
 use super::{HoldId, Nature, Request};
@@ -25,7 +25,7 @@ enum Arrival {
     Behind(u32),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct Handover {
     pub size: Size,
     /// When each connection that no hold is known to have was released, ascending. In a full pool
@@ -33,7 +33,8 @@ pub(super) struct Handover {
     free: VecDeque<Micros>,
     held: u32,
     /// Announced, with a start that lies ahead.
-    upcoming: BinaryHeap<Reverse<Request>>,
+    #[serde(with = "listed")]
+    upcoming: Queue<Request>,
     arrived: HashMap<HoldId, Arrival>,
     /// Arrived and not served, by their ends.
     waiting: VecDeque<Request>,
@@ -53,7 +54,7 @@ impl Handover {
             size: Size::new(size),
             free: VecDeque::new(),
             held: 0,
-            upcoming: BinaryHeap::new(),
+            upcoming: Queue::default(),
             arrived: HashMap::default(),
             waiting: VecDeque::new(),
             matched: VecDeque::new(),
@@ -78,7 +79,7 @@ impl Handover {
         };
         self.size.open(request, may_be_quick);
         self.known_since.get_or_insert(request.end);
-        self.upcoming.push(Reverse(request));
+        self.upcoming.push(request.start, request);
     }
 
     /// The request's statement ends, so it has a connection.
@@ -126,9 +127,7 @@ impl Handover {
 
     /// Takes in the requests that have started by `now`.
     fn advance(&mut self, now: Micros, timings: &Timings) {
-        while let Some(&Reverse(request)) = self.upcoming.peek().filter(|next| next.0.start <= now)
-        {
-            self.upcoming.pop();
+        while let Some((_, request)) = self.upcoming.pop(now) {
             self.arrive(request, timings);
         }
         self.now = now;
@@ -137,7 +136,9 @@ impl Handover {
                 self.last_short = now;
             }
             let surplus = self.in_use().saturating_sub(size) as usize;
-            self.free.drain(..surplus.min(self.free.len()));
+            if surplus > 0 {
+                self.free.drain(..surplus.min(self.free.len()));
+            }
         }
     }
 
@@ -193,7 +194,15 @@ impl Handover {
     }
 
     fn add_free(&mut self, since: Micros) {
-        self.free.insert(self.free.partition_point(|&released| released <= since), since);
+        self.free.insert(self.free_by(since), since);
+    }
+
+    /// How many were released by `at`, which is most often all.
+    fn free_by(&self, at: Micros) -> usize {
+        match self.free.back().is_some_and(|&latest| latest > at) {
+            true => self.free.partition_point(|&released| released <= at),
+            false => self.free.len(),
+        }
     }
 
     fn has_unused(&self) -> bool {
@@ -203,7 +212,7 @@ impl Handover {
     /// Takes a connection that was free at `at`: the one released last, since an older one may be
     /// running a statement that is not logged yet.
     fn take_free(&mut self, at: Micros) -> Option<Micros> {
-        let latest = self.free.partition_point(|&released| released <= at).checked_sub(1);
+        let latest = self.free_by(at).checked_sub(1);
         let released = latest.and_then(|index| self.free.remove(index));
         let released = released.or(self.has_unused().then_some(LONG_AGO))?;
         self.held += 1;
@@ -231,5 +240,23 @@ impl Handover {
         exchange.map_or(released, |index| {
             std::mem::replace(&mut self.matched[index].released, released)
         })
+    }
+}
+
+/// A checkpoint has the upcoming requests as a list, in any order.
+mod listed {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{Queue, Request};
+
+    pub fn serialize<S: Serializer>(queue: &Queue<Request>, to: S) -> Result<S::Ok, S::Error> {
+        queue.iter().map(|(_, request)| request).collect::<Vec<_>>().serialize(to)
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Queue<Request>, D::Error> {
+        let (mut requests, mut queue) = (Vec::<Request>::deserialize(from)?, Queue::default());
+        requests.sort_unstable();
+        requests.into_iter().for_each(|request| queue.push(request.start, request));
+        Ok(queue)
     }
 }

@@ -111,7 +111,7 @@ impl Hold {
                 let is_charged = self.parts.iter().any(|(group, _)| *group == part.group);
                 (is_charged || part.hold() > 0) && part.group != GroupId::FILTERED_OUT
             });
-            totals.study.closed(*story);
+            totals.study.closed(story);
         }
     }
 }

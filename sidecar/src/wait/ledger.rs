@@ -26,8 +26,10 @@ const LOOKAHEAD: Micros = 5 * SECOND;
 const LULL: Micros = SECOND;
 /// For how long a request may still swap its connection with a later one's.
 const SECOND_THOUGHTS: Micros = 50 * MILLISECOND;
+/// How often it is advanced while statements come.
+pub(crate) const SWEEP: Micros = 100 * MILLISECOND;
 /// What has ended is charged at most this much later.
-pub(crate) const DELAY: Micros = HORIZON + LOOKAHEAD + SECOND_THOUGHTS;
+pub(crate) const DELAY: Micros = HORIZON + LOOKAHEAD + SECOND_THOUGHTS + SWEEP;
 /// Beyond this many entries, a pass goes on without waiting for its time. A queue has room for a
 /// power of two, and 8 MiB in this one.
 const MAX_QUEUED: usize = 130_000;
@@ -172,6 +174,11 @@ impl Ledger {
         self.census.drift(now, uncharged.chain(running.map(|(pool, start)| (pool, start, 1))))
     }
 
+    /// Whether it must be advanced before its time.
+    pub fn is_overfull(&self) -> bool {
+        self.to_announce.len() > MAX_QUEUED
+    }
+
     /// Settles all that can be, once the log has been read up to `now`. Each pass always finds the
     /// one before exactly as far ahead, however time is cut up.
     pub fn advance(&mut self, now: Micros, totals: &mut Totals) {
@@ -226,8 +233,9 @@ impl Ledger {
     }
 
     fn announce(&mut self, at: Micros, entry: &Entry, totals: &Totals) {
-        self.pools
-            .extend(totals.pools[self.pools.len()..].iter().map(|pool| Handover::new(pool.size)));
+        while let Some(pool) = totals.pools.get(self.pools.len()) {
+            self.pools.push(Handover::new(pool.size));
+        }
         match *entry {
             Entry::Open { pool, request, .. } => {
                 self.pools[pool.0].announce(request, &mut self.timings)
@@ -247,9 +255,17 @@ impl Ledger {
     }
 
     /// Matches what can be, once all is announced up to `announced`.
+    #[inline(always)]
     fn look_ahead_to(&mut self, announced: Micros, totals: &mut Totals) {
         let lull = announced - self.last_announced >= LULL;
         let until = if lull { announced } else { announced - LOOKAHEAD };
+        if self.to_match.may_be_due(due(&self.to_match, until)) {
+            self.match_until(until, totals);
+        }
+        self.charge_until(until - SECOND_THOUGHTS, totals);
+    }
+
+    fn match_until(&mut self, until: Micros, totals: &mut Totals) {
         while let Some((at, entry)) = self.to_match.pop(due(&self.to_match, until)) {
             self.charge_until(at - 1 - SECOND_THOUGHTS, totals);
             match entry {
@@ -261,10 +277,16 @@ impl Ledger {
             }
             self.to_charge.push(at, entry);
         }
-        self.charge_until(until - SECOND_THOUGHTS, totals);
     }
 
+    #[inline(always)]
     fn charge_until(&mut self, until: Micros, totals: &mut Totals) {
+        if self.to_charge.may_be_due(due(&self.to_charge, until)) {
+            self.charge(until, totals);
+        }
+    }
+
+    fn charge(&mut self, until: Micros, totals: &mut Totals) {
         while let Some((at, entry)) = self.to_charge.pop(due(&self.to_charge, until)) {
             self.charged_to = at;
             match entry {

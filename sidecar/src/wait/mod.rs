@@ -24,7 +24,7 @@ mod queue;
 mod size;
 mod timings;
 
-pub(crate) use ledger::{DELAY, Ledger};
+pub(crate) use ledger::{DELAY, Ledger, SWEEP};
 
 use serde::{Deserialize, Serialize};
 

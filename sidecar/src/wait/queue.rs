@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::Micros;
 
+/// An item is put in its place at once if that is among so many of the latest.
+const NEAR: usize = 64;
+
 /// Items with one time leave in the order in which they came.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Queue<T> {
@@ -14,11 +17,23 @@ pub(super) struct Queue<T> {
     /// Each came after every item above that has its time.
     late: BTreeMap<(Micros, u64), T>,
     pushed_late: u64,
+    /// No item is earlier. It is asked far more often than one is due.
+    #[serde(skip, default = "unknown")]
+    not_before: Micros,
+}
+
+fn unknown() -> Micros {
+    Micros::MIN
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Self { in_order: VecDeque::new(), late: BTreeMap::new(), pushed_late: 0 }
+        Self {
+            in_order: VecDeque::new(),
+            late: BTreeMap::new(),
+            pushed_late: 0,
+            not_before: unknown(),
+        }
     }
 }
 
@@ -27,23 +42,50 @@ impl<T> Queue<T> {
         self.in_order.len() + self.late.len()
     }
 
+    #[inline(always)]
     pub fn push(&mut self, at: Micros, item: T) {
+        self.not_before = self.not_before.min(at);
         if self.in_order.back().is_some_and(|(last, _)| at < *last) {
-            self.pushed_late += 1;
-            self.late.insert((at, self.pushed_late), item);
+            self.insert(at, item);
         } else {
             self.in_order.push_back((at, item));
         }
     }
 
+    #[inline(never)]
+    fn insert(&mut self, at: Micros, item: T) {
+        let later = |back: usize| {
+            self.in_order.len().checked_sub(back).is_some_and(|index| at < self.in_order[index].0)
+        };
+        if later(NEAR) {
+            self.pushed_late += 1;
+            self.late.insert((at, self.pushed_late), item);
+        } else {
+            let passed = self.in_order.iter().rev().take_while(|(other, _)| at < *other).count();
+            self.in_order.insert(self.in_order.len() - passed, (at, item));
+        }
+    }
+
+    #[inline(always)]
+    pub fn may_be_due(&self, now: Micros) -> bool {
+        self.not_before <= now
+    }
+
     /// The earliest item, if it is due by `now`.
+    #[inline(always)]
     pub fn pop(&mut self, now: Micros) -> Option<(Micros, T)> {
-        let front = self.in_order.front().map(|(at, _)| *at);
-        match self.late.first_entry() {
-            Some(late) if front.is_none_or(|front| late.key().0 < front) => {
-                (late.key().0 <= now).then(|| (late.key().0, late.remove()))
-            }
-            _ => self.in_order.pop_front_if(|(at, _)| *at <= now),
+        if !self.may_be_due(now) {
+            return None;
+        }
+        let front = self.in_order.front().map_or(Micros::MAX, |(at, _)| *at);
+        let late = self.late.first_key_value().map_or(Micros::MAX, |((at, _), _)| *at);
+        self.not_before = front.min(late);
+        if self.not_before > now {
+            None
+        } else if late < front {
+            self.late.pop_first().map(|(_, item)| (late, item))
+        } else {
+            self.in_order.pop_front()
         }
     }
 
@@ -70,7 +112,7 @@ mod tests {
         #![proptest_config(crate::seeded(256))]
 
         #[test]
-        fn it_is_a_stable_sort(times in prop::collection::vec((0..8i64, any::<bool>()), 0..60)) {
+        fn it_is_a_stable_sort(times in prop::collection::vec((0..8i64, prop::bool::weighted(0.3)), 0..5 * NEAR)) {
             let (mut queue, mut sorted) = (Queue::default(), Vec::new());
             for (item, (at, pops)) in times.into_iter().enumerate() {
                 queue.push(at, item);

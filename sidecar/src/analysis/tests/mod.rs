@@ -1,5 +1,6 @@
 //! The model on made-up logs, for what the captures of a real proxy do not cover.
 
+mod allocations;
 mod clocks;
 mod findings;
 mod properties;
@@ -84,7 +85,7 @@ impl Log {
             between(&mut analysis, record.time().unwrap());
             let location = Location { file: Rc::clone(&file), offset: index as u64 };
             let step = analysis.interpret(record, Origin { proxy, location, first_in_file: false });
-            analysis.step(proxy, step.unwrap());
+            analysis.step(proxy, &mut step.unwrap());
         }
         analysis.finish_proxy(proxy);
         analysis.finish();

@@ -26,7 +26,7 @@ fn follow(log: &Log, analysis: &mut Analysis) {
     for record in &log.records {
         let location = Location { file: "log".into(), offset: 0 };
         let step = analysis.interpret(record, Origin { proxy: 0, location, first_in_file: false });
-        analysis.step(0, step.unwrap());
+        analysis.step(0, &mut step.unwrap());
     }
 }
 
@@ -35,7 +35,12 @@ fn recent(analysis: &Analysis) -> Report {
     Report::of(
         analysis,
         &period,
-        Advice::new(analysis, &period, &analysis.usage(&period)),
+        Advice::new(
+            &crate::advice::cases(analysis, &period),
+            analysis,
+            &period,
+            &analysis.usage(&period),
+        ),
         Vec::new(),
     )
 }

@@ -26,8 +26,7 @@ impl Log {
     fn explain(&self, tag: &str) -> Explanation {
         let purpose = Purpose::Explain { tag: tag.into(), holds: 3 };
         let analysis = self.analyse(studied(purpose, Options::default()), |_, _| {});
-        let (report, period) = (Report::new(&analysis, Vec::new()), analysis.period(Reach::Whole));
-        Explanation::new(tag, report, &analysis, &period, 10).unwrap()
+        Explanation::new(tag, &analysis, Vec::new(), 10).ok().unwrap()
     }
 }
 
@@ -52,7 +51,7 @@ proptest! {
 
     #[test]
     fn facts_chart_and_worst_holds_agree_with_the_totals(log in logs(), options in windows()) {
-        let analysis = log.analyse(studied(Purpose::Report, options), |_, _| {});
+        let analysis = log.analyse(studied(Purpose::Page, options), |_, _| {});
         let (totals, period) = (&analysis.books.totals, analysis.period(Reach::Whole));
         prop_assume!(totals.observations.inferred_transactions == 0);
         let (usage, _) = analysis.usage(&period);

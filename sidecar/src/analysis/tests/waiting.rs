@@ -132,3 +132,10 @@ fn a_pool_timeout_shows_in_a_log_without_error_numbers() {
     assert_eq!((row.pool_timeouts, row.waiting_seconds, row.hold_seconds), (1, 10.0, 0.0));
     assert_eq!((row.transactions, row.lock_errors), (0, None));
 }
+
+#[test]
+fn the_ledger_is_bounded_though_no_time_passes() {
+    let mut log = Log::default();
+    (0..50_000).for_each(|session| _ = log.run(0, session % 5_000, "[a] SELECT 1"));
+    log.analyse(Options::default(), |analysis, _| assert!(!analysis.books.ledger.is_overfull()));
+}

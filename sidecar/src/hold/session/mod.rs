@@ -12,7 +12,7 @@ use super::{Books, Call, Running};
 use crate::decode::Command;
 use crate::settings::Settings;
 use crate::sql::Effect;
-use crate::study::Study;
+use crate::study::{Story, Study};
 use crate::time::{LONG_AGO, Micros, SECOND};
 use crate::totals::{GroupId, Outcome, PinCause};
 
@@ -93,8 +93,12 @@ impl Session {
         self.connections.len()
     }
 
+    pub fn open_stories(&self) -> impl Iterator<Item = &Story> {
+        self.connections.iter().filter_map(|connection| connection.story.as_deref())
+    }
+
     pub fn stories(&self) -> usize {
-        self.connections.iter().filter(|connection| connection.story.is_some()).count()
+        self.open_stories().count()
     }
 
     pub fn shed_stories(&mut self, study: &mut Study) {
@@ -107,6 +111,7 @@ impl Session {
         limits.fold(self.last_seen + settings.wait_timeout, Micros::min)
     }
 
+    #[inline(always)]
     pub fn next_lapse(&self, settings: &Settings) -> Option<Micros> {
         self.connections.iter().filter_map(|connection| connection.lapses_at(settings)).min()
     }
@@ -176,7 +181,9 @@ impl Session {
         {
             lapsed.refund(call.start, books);
         }
-        self.lapse(call.start, true, books);
+        if self.next_lapse(&books.settings).is_some_and(|at| at <= call.start) {
+            self.lapse(call.start, true, books);
+        }
         match call.hostgroup {
             Some(hostgroup) => self.call_backend(call, hostgroup, books),
             None if call.pool_timeout => books.ledger.time_out(call, &mut books.totals),
@@ -218,14 +225,16 @@ impl Session {
     }
 
     fn call_backend(&mut self, call: &Call, hostgroup: u32, books: &mut Books) {
-        let attached = self.take_connection(call, hostgroup, books);
-        let others = self.connections.iter_mut().filter(|other| other.in_transaction());
+        let was_attached = self.resume_connection(call, hostgroup, books);
+        if !was_attached {
+            self.connections.push(Connection::attach(call, hostgroup, books));
+        }
+        let Some((connection, others)) = self.connections.split_last_mut() else { return };
+        let others = others.iter_mut().filter(|other| other.in_transaction());
         others.filter_map(|other| other.story.as_mut()).for_each(|story| story.ran_elsewhere(call));
-        let was_attached = attached.is_some();
-        let mut connection = attached.unwrap_or_else(|| Connection::attach(call, hostgroup, books));
         connection.open_story(call, was_attached, books);
         connection.idle_until(call.start, books);
-        self.transactions.run(call, &mut connection, was_attached, books);
+        self.transactions.run(call, connection, was_attached, books);
 
         connection.pins.apply(call, hostgroup, &books.settings);
         let setter = match self.log_bin {
@@ -238,27 +247,26 @@ impl Session {
         if !connection.in_transaction() {
             connection.pins.assign(connection.last_charged());
         }
-        if connection.is_held() {
-            self.connections.push(connection);
-        } else {
+        if !connection.is_held()
+            && let Some(connection) = self.connections.pop()
+        {
             connection.release(books);
         }
     }
 
-    fn take_connection(
-        &mut self,
-        call: &Call,
-        hostgroup: u32,
-        books: &mut Books,
-    ) -> Option<Connection> {
-        let index = self.connections.iter().position(|held| held.hostgroup == hostgroup)?;
-        let connection = self.connections.remove(index);
-        if connection.pool == call.pool {
-            return Some(connection);
+    /// Puts the connection that the call runs on last, and says whether there is one.
+    fn resume_connection(&mut self, call: &Call, hostgroup: u32, books: &mut Books) -> bool {
+        let Some(index) = self.connections.iter().position(|held| held.hostgroup == hostgroup)
+        else {
+            return false;
+        };
+        if self.connections[index].pool == call.pool {
+            (index + 1..self.connections.len()).for_each(|at| self.connections.swap(at - 1, at));
+            return true;
         }
         // Another server answered, so the connection was lost or reset at some point.
         books.totals.observations.holds_with_unknown_end += 1;
-        connection.release(books);
-        None
+        self.connections.remove(index).release(books);
+        false
     }
 }

@@ -1,6 +1,7 @@
 //! The live sessions of one proxy, and their timers.
 
 mod listed;
+mod prefetch;
 mod stories;
 
 use std::collections::BTreeSet;
@@ -33,6 +34,8 @@ const AUDIT_SILENCE: Micros = 60 * SECOND;
 /// A close has only milliseconds, so it can seem a little earlier than the last statement.
 const CLOSE_PRECISION: Micros = 100 * MILLISECOND;
 
+type Timers = BTreeSet<(Micros, SessionKey)>;
+
 #[derive(Serialize, Deserialize)]
 struct Entry {
     /// Boxed, since a hash table has room for up to three times its entries.
@@ -49,7 +52,7 @@ pub(super) struct Sessions {
     audit_reach: (Micros, u64),
     entries: HashMap<SessionKey, Entry>,
     latest_by_id: HashMap<u64, SessionKey>,
-    timers: BTreeSet<(Micros, SessionKey)>,
+    timers: Timers,
     pauses: Pauses,
     /// The sessions that the latest restart is thought to have ended.
     lost_in_restart: HashSet<SessionKey>,
@@ -104,32 +107,38 @@ impl Sessions {
         })
     }
 
-    pub fn call(&mut self, mut call: Call, books: &mut Books) {
+    pub fn call(&mut self, call: &mut Call, books: &mut Books) {
         let key = call.session;
         if let Some(roll_call) = &mut self.roll_call {
             let session = self.entries.get_mut(&key).map(|entry| &mut *entry.session);
-            roll_call.before_call(&call, session, books);
+            roll_call.before_call(call, session, books);
         }
         self.pauses.record(call.end, call.first_in_file);
-        let closed_at = self.entries.get(&key).map(|entry| entry.session.closed_at);
-        match closed_at {
-            None => self.admit_without_login(&call, books),
-            // The same id and address once more, as over a Unix socket after a restart.
-            Some(Some(closed_at)) if call.start > closed_at + CLOSE_PRECISION => {
+        // The same id and address can come once more, as over a Unix socket after a restart.
+        let is_past = |closed_at: &Micros| call.start > closed_at + CLOSE_PRECISION;
+        let mut entry = self.entries.get_mut(&key);
+        match entry.as_ref().map(|entry| entry.session.closed_at.filter(is_past)) {
+            Some(None) => {}
+            Some(Some(closed_at)) => {
                 self.end(key, closed_at, Ending::Closed, books);
                 self.admit(key, call.start, false, books);
+                entry = self.entries.get_mut(&key);
             }
-            Some(_) => {}
+            None => {
+                self.admit_without_login(call, books);
+                entry = self.entries.get_mut(&key);
+            }
         }
-        let Some(Entry { session, .. }) = self.entries.get_mut(&key) else { return };
+        let Some(entry) = entry else { return };
+        let session = &mut entry.session;
         self.pauses.span(session.last_seen.min(call.start));
         if !session.has_spoken {
             let seen = &mut books.totals.observations;
             seen.sessions += 1;
             seen.sessions_joined_late += u64::from(!session.seen_from_start);
         }
-        session.call(&mut call, books);
-        self.arm(key, &books.settings);
+        session.call(call, books);
+        entry.arm(key, &mut self.timers, &books.settings);
     }
 
     /// Says whether the notice was of any use. `events_logged` says whether the events log had
@@ -338,14 +347,22 @@ impl Sessions {
         Some(*entry.session)
     }
 
-    /// Most statements only put the next thing off, and leave the timer alone.
     fn arm(&mut self, key: SessionKey, settings: &Settings) {
-        let Some(Entry { session, wake_at }) = self.entries.get_mut(&key) else { return };
+        if let Some(entry) = self.entries.get_mut(&key) {
+            entry.arm(key, &mut self.timers, settings);
+        }
+    }
+}
+
+impl Entry {
+    /// Most statements only put the next thing off, and leave the timer alone.
+    fn arm(&mut self, key: SessionKey, timers: &mut Timers, settings: &Settings) {
+        let Self { session, wake_at } = self;
         let end = session.closed_at.unwrap_or_else(|| session.limit(settings) + LIMIT_LATENESS);
         let due = session.next_lapse(settings).map_or(end, |lapse| lapse.min(end)).max(LONG_AGO);
         if due < *wake_at {
-            self.timers.remove(&(*wake_at, key));
-            self.timers.insert((due, key));
+            timers.remove(&(*wake_at, key));
+            timers.insert((due, key));
             *wake_at = due;
         }
     }

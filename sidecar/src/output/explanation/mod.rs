@@ -10,8 +10,8 @@ pub(super) use layout::document;
 use self::timeline::WorstHold;
 use super::report::{Report, Row};
 use super::text::{counted, decimal, duration, percent};
-use crate::advice::{Case, Finding};
-use crate::analysis::{Analysis, Period};
+use crate::advice::{self, Advice, Case, Finding};
+use crate::analysis::{Analysis, Period, Reach};
 use crate::study::{After, Fact, Outline, Spent, Sql};
 use crate::time::{Micros, seconds};
 use crate::totals::{GroupId, Groups, Outcome};
@@ -115,20 +115,21 @@ pub(crate) struct Nesting {
 }
 
 impl Explanation {
-    /// `None` if the tag has done nothing in the period.
+    /// Of an analysis that is finished. For a tag that has done nothing, there is only the report.
     pub fn new(
         tag: &str,
-        report: Report,
         analysis: &Analysis,
-        period: &Period,
+        warnings: Vec<String>,
         most: usize,
-    ) -> Option<Self> {
-        let groups = &analysis.books.totals.groups;
-        let group = groups.find(tag)?;
+    ) -> Result<Self, Box<Report>> {
+        let (groups, period) = (&analysis.books.totals.groups, analysis.period(Reach::Whole));
+        let cases = advice::cases(analysis, &period);
+        let advice = Advice::new(&cases, analysis, &period, &analysis.usage(&period));
+        let mut report = Report::of(analysis, &period, advice, warnings);
+        let Some(group) = groups.find(tag) else { return Err(report.into()) };
         let tag = groups.name(group).to_owned();
-        let cases = crate::advice::cases(analysis, period);
-        let details = Details::new(group, cases.get(&group), analysis, period, most);
-        let totals = report.tags.into_iter().find(|row| row.tag == tag);
+        let details = Details::new(group, cases.get(&group), analysis, &period, most);
+        let totals = report.tags.extract_if(.., |row| row.tag == tag).next();
         let summary = match (&totals, details.nested_in.first()) {
             (Some(row), _) => summary(row, &details),
             (None, Some(outer)) => format!(
@@ -136,9 +137,9 @@ impl Explanation {
                  charged for it and for any gaps between its statements: explain {0} to see those.",
                 outer.tag
             ),
-            (None, None) => return None,
+            (None, None) => return Err(report.into()),
         };
-        Some(Self {
+        Ok(Self {
             format_version: 1,
             summary,
             start: report.start,

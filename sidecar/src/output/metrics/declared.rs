@@ -1,8 +1,10 @@
 //! Every metric that `holdtime run` serves.
 
+use std::cmp::Ordering;
+
 use crate::time::SECOND;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Metric {
     pub name: &'static str,
     pub help: &'static str,
@@ -12,6 +14,19 @@ pub(super) struct Metric {
 
 const fn metric(name: &'static str, label: &'static str, help: &'static str) -> Metric {
     Metric { name, help, label }
+}
+
+/// By name alone: a scrape compares them for every series.
+impl Ord for Metric {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.name.cmp(other.name)
+    }
+}
+
+impl PartialOrd for Metric {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl Metric {

@@ -1,24 +1,25 @@
 //! The text that `holdtime run` serves to Prometheus.
 //!
 //! The `metrics` crate's counters are integers, so time is summed in microseconds here and only
-//! written as seconds, with the exporter's formatting.
+//! written as seconds. The exporter writes the heads and escapes the labels. Its own lines would take
+//! a dozen allocations each, and a thousand tags have forty thousand lines.
 
 mod declared;
 mod marks;
 mod values;
 
+use std::borrow::Cow;
+use std::fmt::Write;
 use std::time::Duration;
 
-use metrics::{Key, Label};
-use metrics_exporter_prometheus::LabelSet;
 use metrics_exporter_prometheus::formatting::{
-    write_help_line, write_metric_line, write_type_line,
+    sanitize_label_value, write_help_line, write_type_line,
 };
 
 pub(crate) use marks::Marks;
 
 use self::declared::{LENGTHS, Metric};
-use self::values::{Series, Values};
+use self::values::{Histogram, Series, Values};
 use crate::analysis::{Analysis, PoolUse, Statements};
 use crate::budget::Check;
 use crate::source::Survey;
@@ -76,7 +77,8 @@ pub(crate) fn render(analysis: &Analysis, health: &Health<'_>, marks: &mut Marks
         let scale = metric.scale() as f64;
         for (series, value) in values {
             let (labels, value) = (labels(*metric, series), *value as f64 / scale);
-            write_metric_line::<&str, _>(&mut text, metric.name, None, &labels, None, value, None);
+            let (open, close) = if labels.is_empty() { ("", "") } else { ("{", "}") };
+            let _ = writeln!(text, "{}{open}{labels}{close} {value}", metric.name);
         }
     }
     if !values.lengths.is_empty() {
@@ -85,16 +87,14 @@ pub(crate) fn render(analysis: &Analysis, health: &Health<'_>, marks: &mut Marks
     let bounds = BUCKET_BOUNDS.map(|bound| seconds(bound).to_string());
     for (tag, histogram) in values.lengths {
         let labels = labels(LENGTHS, &Series { tag: Some(tag), ..Series::default() });
-        let mut line = |suffix, bound: Option<&str>, value: f64| {
-            let bound = bound.map(|bound| ("le", bound));
-            write_metric_line(&mut text, LENGTHS.name, Some(suffix), &labels, bound, value, None);
-        };
-        for (bound, count) in bounds.iter().zip(histogram.buckets) {
-            line("bucket", Some(bound), count as f64);
+        let (name, Histogram { buckets, count, sum }) = (LENGTHS.name, histogram);
+        for (bound, count) in
+            bounds.iter().map(String::as_str).zip(buckets).chain([("+Inf", count)])
+        {
+            let _ = writeln!(text, "{name}_bucket{{{labels},le=\"{bound}\"}} {count}");
         }
-        line("bucket", Some("+Inf"), histogram.count as f64);
-        line("sum", None, seconds(histogram.sum));
-        line("count", None, histogram.count as f64);
+        let _ = writeln!(text, "{name}_sum{{{labels}}} {}", seconds(sum));
+        let _ = writeln!(text, "{name}_count{{{labels}}} {count}");
     }
     text
 }
@@ -104,15 +104,26 @@ fn write_head(metric: Metric, kind: &str, text: &mut String) {
     write_type_line(text, metric.name, None, None, kind);
 }
 
-fn labels(metric: Metric, series: &Series) -> LabelSet {
-    // The exporter takes a backslash to be an escape already, which would make `a\b` and `a\\b`
-    // one series.
-    let label = |name, value: &str| Label::new(name, value.replace('\\', "\\\\"));
-    let labels = [
-        series.tag.as_ref().map(|tag| label("tag", tag)),
-        series.hostgroup.map(|hostgroup| Label::new("hostgroup", hostgroup.to_string())),
-        (!series.kind.is_empty()).then(|| label(metric.label, &series.kind)),
-    ];
-    let key = Key::from_parts(metric.name, labels.into_iter().flatten().collect::<Vec<_>>());
-    LabelSet::from_key_and_global(&key, &Default::default())
+/// What stands between the braces.
+fn labels(metric: Metric, series: &Series) -> String {
+    let mut labels = String::with_capacity(128);
+    let mut add = |name: &str, value: &str| {
+        let comma = if labels.is_empty() { "" } else { "," };
+        labels.extend([comma, name, "=\"", &escaped(value), "\""]);
+    };
+    series.tag.iter().for_each(|tag| add("tag", tag));
+    series.hostgroup.iter().for_each(|hostgroup| add("hostgroup", &hostgroup.to_string()));
+    if !series.kind.is_empty() {
+        add(metric.label, &series.kind);
+    }
+    labels
+}
+
+fn escaped(value: &str) -> Cow<'_, str> {
+    match memchr::memchr3(b'\\', b'"', b'\n', value.as_bytes()) {
+        // The exporter takes a backslash to be an escape already, which would make `a\b` and `a\\b`
+        // one series.
+        Some(_) => sanitize_label_value(&value.replace('\\', "\\\\")).into(),
+        None => value.into(),
+    }
 }

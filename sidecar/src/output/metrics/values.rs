@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::declared::*;
@@ -59,13 +60,24 @@ impl Values {
         let series = |account, kind| Series::of(account, kind, totals);
         let mut values = Self::default();
 
+        // There can be a hundred thousand holds, so each account's are added up first.
+        let mut unsettled = HashMap::<Account, Micros>::default();
+        analysis.provisional(|account, time| *unsettled.entry(account).or_default() += time);
+        let mut open = HashMap::<Account, (i64, Micros)>::default();
+        for (hold, age) in analysis.open_holds().filter_map(|(hold, age)| Some((hold, age?))) {
+            let (count, oldest) = open.entry(hold.account).or_default();
+            (*count, *oldest) = (*count + 1, age.max(*oldest));
+        }
+
         for (account, tally) in totals.accounts() {
             of_tally(tally, |metric, kind, value| values.add(metric, series(account, kind), value));
         }
-        analysis.provisional(|account, time| values.add(HOLD, series(account, ""), time));
-        for (hold, age) in analysis.open_holds().filter_map(|(hold, age)| Some((hold, age?))) {
-            values.add(OPEN, series(hold.account, ""), 1);
-            values.raise(OLDEST, series(hold.account, ""), age);
+        unsettled
+            .into_iter()
+            .for_each(|(account, time)| values.add(HOLD, series(account, ""), time));
+        for (account, (count, oldest)) in open {
+            values.add(OPEN, series(account, ""), count);
+            values.raise(OLDEST, series(account, ""), oldest);
         }
         for (&(group, _), nested) in &totals.nested {
             let tag = Some(Rc::clone(totals.groups.label(group)));

@@ -48,13 +48,12 @@ struct Detailed {
 impl Page {
     pub fn new(analysis: &Analysis, reach: Reach, warnings: Vec<String>) -> Self {
         let period = analysis.period(reach);
-        let usage = analysis.usage(&period);
-        let mut report =
-            Report::of(analysis, &period, Advice::new(analysis, &period, &usage), warnings);
+        let (cases, usage) = (advice::cases(analysis, &period), analysis.usage(&period));
+        let advice = Advice::new(&cases, analysis, &period, &usage);
+        let mut report = Report::of(analysis, &period, advice, warnings);
         let more_tags = report.tags.len().saturating_sub(TAGS_LISTED);
         report.tags.truncate(TAGS_LISTED);
 
-        let cases = advice::cases(analysis, &period);
         let detailed = report.tags.iter().take(TAGS_DETAILED).filter_map(|row| {
             let group = analysis.books.totals.groups.find(&row.tag)?;
             let details = Details::new(group, cases.get(&group), analysis, &period, ENTRIES);

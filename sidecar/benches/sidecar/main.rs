@@ -1,0 +1,36 @@
+//! The sidecar beside its peers, against its targets: `cargo bench -p holdtime --bench sidecar`.
+//!
+//! After `--`, `report` or `run` gives one half alone, and `keep` leaves the logs for a profiler.
+//! A wrong answer is a panic. A missed target is only printed.
+
+#![allow(clippy::unwrap_used, clippy::print_stdout, reason = "it is a benchmark")]
+
+mod capture;
+mod cost;
+mod peers;
+mod report;
+#[path = "../../../tests/rig/mod.rs"]
+mod rig;
+mod run;
+mod sale;
+mod target;
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    if arguments.first().is_some_and(|first| first == cost::GO_BETWEEN) {
+        return cost::go_between(&arguments[1..]);
+    }
+    let has = |word: &str| arguments.iter().any(|argument| argument == word);
+    let mut folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    folder.disable_cleanup(has("keep"));
+    println!("The logs are in {}", folder.path().display());
+
+    let (capture, mut targets) = (capture::Capture::load(), Vec::new());
+    if has("report") || !has("run") {
+        targets.extend(report::measure(&capture, folder.path()));
+    }
+    if has("run") || !has("report") {
+        targets.extend(run::measure(&capture, folder.path()));
+    }
+    target::print(&targets);
+}
