@@ -11,7 +11,7 @@ const KEPT_VALUES: [&[u8]; 2] = [b"autocommit", b"sql_log_bin"];
 const CONSTANTS: [&str; 4] = ["NULL", "TRUE", "FALSE", "DEFAULT"];
 /// A text with more keeps the first half of this many, and the last.
 const MAX_COMMENTS: usize = 2048;
-/// What a longer digest took is given back at the next scan.
+/// What a longer digest took is given back with the next statement.
 const KEPT_DIGEST_BYTES: usize = 64 << 10;
 
 /// Reused for every statement, so that scanning does not allocate.
@@ -36,12 +36,18 @@ struct Doubts {
 }
 
 impl Scanner {
-    pub fn scan(&mut self, text: &[u8]) {
+    /// Forgets the statement before.
+    #[inline]
+    pub(super) fn reset(&mut self) {
         self.digest.clear();
         self.digest.shrink_to(KEPT_DIGEST_BYTES);
         self.comments.clear();
         self.leading_comment = false;
         (self.has_parameters, self.has_value) = (false, false);
+    }
+
+    pub fn scan(&mut self, text: &[u8]) {
+        self.reset();
         let mut in_executable_comment = false;
         let mut doubts = Doubts::default();
         let mut at = 0;
@@ -88,7 +94,7 @@ impl Scanner {
         &self.digest
     }
 
-    /// The inside of each comment of `text`, which must be the text last scanned.
+    /// The inside of each comment of `text`, which must be the text last scanned or skimmed.
     pub fn comments<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
         self.comments.iter().map(|range| &text[range.clone()])
     }
@@ -275,6 +281,7 @@ pub(super) fn number(text: &[u8]) -> usize {
 mod tests {
     use proptest::prelude::*;
 
+    use super::super::Shapes;
     use super::*;
 
     fn scan(text: &str) -> (String, Vec<String>) {
@@ -330,6 +337,16 @@ mod tests {
         let mut scanner = Scanner::default();
         scanner.scan(&b"a ".repeat(4 * KEPT_DIGEST_BYTES));
         scanner.scan(b"COMMIT");
+        assert!(scanner.digest.capacity() <= KEPT_DIGEST_BYTES);
+    }
+
+    #[test]
+    fn a_long_digest_is_not_kept_though_only_known_statements_follow() {
+        let (mut scanner, mut shapes) = (Scanner::default(), Shapes::new(&[]));
+        let long = "a ".repeat(4 * KEPT_DIGEST_BYTES);
+        for text in ["COMMIT", long.as_str(), "COMMIT"] {
+            shapes.of_text(text.as_bytes(), &mut scanner);
+        }
         assert!(scanner.digest.capacity() <= KEPT_DIGEST_BYTES);
     }
 

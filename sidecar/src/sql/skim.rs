@@ -22,8 +22,7 @@ impl Scanner {
     /// unless that [has a value](Self::has_value). Rare forms are left to a scan.
     #[inline]
     pub(super) fn skim(&mut self, text: &[u8], mut hasher: impl Hasher) -> Option<u64> {
-        self.comments.clear();
-        self.leading_comment = false;
+        self.reset();
         let (mut hashed, mut at) = (0, 0);
         while let Some(start) = find(text, at, openers) {
             let rest = &text[start..];
