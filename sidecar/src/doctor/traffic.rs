@@ -4,7 +4,7 @@ use super::Finding;
 use super::Status::{Failed, Ok, Unknown, Warning};
 use super::evidence::Evidence;
 use crate::output::{likely_tag_key, percent};
-use crate::totals::GroupId;
+use crate::totals::UNTAGGED;
 
 /// Shares of hold time with no tag.
 const MOSTLY: f64 = 0.5;
@@ -23,9 +23,8 @@ fn tags(evidence: &Evidence) -> Finding {
     let Some(logs) = evidence.logs().filter(|logs| logs.report.hold_seconds > 0.0) else {
         return finding(Unknown, "It needs --log, and statements in it.");
     };
-    let untagged = logs.analysis.books.totals.groups.name(GroupId::UNTAGGED);
     let share =
-        logs.report.tags.iter().find(|row| row.tag == untagged).map_or(0.0, |row| row.share);
+        logs.report.tags.iter().find(|row| row.tag == UNTAGGED).map_or(0.0, |row| row.share);
     let keys = evidence.subject.model.tag_keys.join(" or ");
     let message = format!("{} of hold time has a {keys} tag.", percent(1.0 - share));
     if share <= NOTABLY {

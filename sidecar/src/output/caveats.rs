@@ -9,7 +9,7 @@ use super::text::{count, counted, duration, length, percent};
 use crate::analysis::{Analysis, GroupBy, Period, Reach};
 use crate::hold::UNAUDITED_SILENCE;
 use crate::time::{Micros, SECOND, Window, seconds, timestamp};
-use crate::totals::{GroupId, Observations, PoolId};
+use crate::totals::{GroupId, Observations, PoolId, UNTAGGED};
 
 /// Keys whose value differs on every request or on none.
 const USELESS_KEYS: [&str; 7] =
@@ -163,8 +163,7 @@ pub(crate) fn likely_tag_key(analysis: &Analysis) -> Option<String> {
 }
 
 fn mostly_untagged(report: &Report, analysis: &Analysis) -> Option<String> {
-    let untagged = analysis.books.totals.groups.name(GroupId::UNTAGGED);
-    let row = report.tags.iter().find(|row| row.tag == untagged);
+    let row = report.tags.iter().find(|row| row.tag == UNTAGGED);
     let share = row.filter(|row| row.share > 0.5 && report.by == GroupBy::Tag)?.share;
     let keys = other_keys(analysis);
     let lack = format!(
