@@ -27,6 +27,7 @@
 //! | module | does |
 //! |---|---|
 //! | `command` | reads the options of each command |
+//! | `settings` | reads ProxySQL's settings, which the hold model goes by |
 //! | `daemon` | is `run`: the loop that follows the logs, and the HTTP server |
 //! | `state` | keeps its checkpoints |
 //! | `admin` | reads ProxySQL's admin interface |

@@ -2,7 +2,8 @@
 //!
 //! A [`Decoder`] is given the bytes of one file in chunks of any size, and yields borrowed
 //! [`Record`]s and the damage between them. The format is decided record by record, because
-//! ProxySQL can switch between JSON and binary in the middle of a file.
+//! ProxySQL can switch between JSON and binary in the middle of a file. JSON exactly as the proxy
+//! writes it takes a shorter way, through `native`.
 
 mod binary;
 mod json;
