@@ -106,10 +106,9 @@ fn replace<T>(path: &Path, write: impl FnOnce(&File) -> Result<T, Error>) -> Res
         return Err(Error::Usage(format!("--output {} is a log of ProxySQL's", path.display())));
     }
     let path = &path.canonicalize().unwrap_or_else(|_| path.into());
-    let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mode = path.metadata().map_or(Permissions::from_mode(0o666), |it| it.permissions());
     let mut builder = tempfile::Builder::new();
-    let file = builder.prefix(".holdtime-").permissions(mode).tempfile_in(folder);
+    let file = builder.prefix(".holdtime-").permissions(mode).tempfile_in(source::folder(path));
     let file = file.map_err(|error| failed(error.kind().into()))?;
     let result = write(file.as_file())?;
     file.persist(path).map_err(|error| failed(error.error))?;

@@ -39,7 +39,7 @@ pub(super) fn subfolders(path: &Path) -> Vec<PathBuf> {
     entries(path, Path::is_dir).unwrap_or_default()
 }
 
-pub(super) fn folder(file: &Path) -> &Path {
+pub(crate) fn folder(file: &Path) -> &Path {
     file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
@@ -47,11 +47,13 @@ pub(super) fn name(path: &Path) -> std::borrow::Cow<'_, str> {
     path.file_name().unwrap_or_default().to_string_lossy()
 }
 
+pub(super) fn uncompressed(name: &str) -> &str {
+    [".gz", ".zst", ".zstd"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name)
+}
+
 /// The base name and number of `queries.log.00000042`, compressed or not.
 pub(super) fn numbered(name: &str) -> Option<(&str, u64)> {
-    let name =
-        [".gz", ".zst", ".zstd"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name);
-    let (base, digits) = name.rsplit_once('.')?;
+    let (base, digits) = uncompressed(name).rsplit_once('.')?;
     Some((base, digits.parse().ok().filter(|_| digits.len() == 8)?))
 }
 

@@ -17,4 +17,5 @@ mod sniff;
 
 pub(crate) use discover::{is_log, open, open_streams};
 pub(crate) use follow::{Expired, PROXY, Places, Retention, Start, Survey, Watcher, scope};
+pub(crate) use listing::folder;
 pub(crate) use logs::Logs;

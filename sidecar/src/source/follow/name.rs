@@ -1,6 +1,6 @@
 //! What a file's name says about its place in a log.
 
-const COMPRESSED: [&str; 3] = [".gz", ".zst", ".zstd"];
+use crate::source::listing::uncompressed;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Name {
@@ -14,7 +14,7 @@ pub(super) struct Name {
 
 impl Name {
     pub fn parse(name: &str) -> Self {
-        let plain = COMPRESSED.iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name);
+        let plain = uncompressed(name);
         let numbered = |(dot, _): (usize, &str)| {
             let (digits, rest) = plain[dot + 1..].split_at_checked(8)?;
             let is_number = digits.bytes().all(|byte| byte.is_ascii_digit());
