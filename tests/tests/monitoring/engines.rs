@@ -1,4 +1,4 @@
-//! A plain engine and one in a cut-over: a sale, and then the alert for each fault.
+//! Three engines, of which one is in a cut-over: a sale, and then the alert for each fault.
 
 use std::time::Duration;
 
@@ -19,10 +19,12 @@ const SALE_SECONDS: i64 = 30;
 pub struct Engines {
     plain: (Service, Database),
     moving: (Service, Database),
+    /// A replenisher mostly gets to a pool before the buyers who would wait for it.
+    unfilled: (Service, Database),
     _redis: Redis,
 }
 
-/// Together they want more than a pool has, so some wait for a refill. Gives how many got a hold.
+/// Gives how many got a hold.
 async fn buyers(client: &Client) -> usize {
     let buyer = async |number| {
         let key = format!("cart-{}", fastrand::u64(..));
@@ -55,6 +57,9 @@ impl Engines {
             (Redis::new(), Database::migrated().await, Database::migrated().await);
         let (url, options) = (redis.url(), ["--pool-cap", "8", "--audit-every", "2s"]);
         let plain = (Service::start(&plain, &options).await, plain);
+        let unfilled = Database::migrated().await;
+        let no_refills = [&options[..], &["--no-replenisher"]].concat();
+        let unfilled = (Service::start(&unfilled, &no_refills).await, unfilled);
         let options = [&options[2..], &["--redis-url", &url]].concat();
         let moving = (Service::start(&moving, &options).await, moving);
         moving.0.until_logged("the mode is redis").await;
@@ -70,11 +75,11 @@ impl Engines {
                 assert_eq!(buyers(client).await, 3);
             }
         }
-        Self { plain, moving, _redis: redis }
+        Self { plain, moving, unfilled, _redis: redis }
     }
 
-    pub fn targets(&self) -> [(&str, &str); 2] {
-        [("plain", &self.plain.0), ("moving", &self.moving.0)]
+    pub fn targets(&self) -> [(&str, &str); 3] {
+        [("plain", &self.plain.0), ("moving", &self.moving.0), ("unfilled", &self.unfilled.0)]
             .map(|(name, service)| (name, service.client.base.strip_prefix("http://").unwrap()))
     }
 
@@ -114,6 +119,12 @@ impl Engines {
             eventually("the pool is full", async || database.count(&pool).await == 8).await;
             database.run(&spoil).await;
             assert_eq!(service.client.reserve("spoilt", SPOILT, 3).await.status, 200);
+        }
+        // Each takes a whole pool.
+        let unfilled = &self.unfilled.0.client;
+        unfilled.set(PLENTY, 1_000_000).await;
+        for cart in 0..60 {
+            assert_eq!(unfilled.reserve(&format!("cart-{cart}"), PLENTY, 8).await.status, 200);
         }
         let alerts = async {
             for (alert, summary) in [
