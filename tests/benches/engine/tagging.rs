@@ -1,10 +1,12 @@
-//! A point query through the tagging pool, and through a plain sqlx pool.
+//! A point query through the tagging pool, through sqlx's pool, and on a bare connection.
+//!
+//! sqlx's pool pings after each query and ours does not, which would hide what a tag costs.
 
 use std::time::Instant;
 
 use holdtime_engine::tagging::Tag;
 use sqlx::mysql::MySqlPoolOptions;
-use sqlx::{Executor, MySql};
+use sqlx::{Connection, Executor, MySql, MySqlConnection};
 
 use crate::rig::app;
 use crate::servers::{Route, Servers};
@@ -16,15 +18,14 @@ const ROUNDS: usize = 101;
 const TURNS: usize = 20;
 const QUERIES_PER_TURN: usize = 50;
 
-async fn turn<'c>(pool: impl Executor<'c, Database = MySql> + Copy, times: &mut Vec<f64>) {
+/// Gives its seconds.
+async fn query<'c>(on: impl Executor<'c, Database = MySql>) -> f64 {
     const SELECT: &str = "SELECT balance FROM reservation_stock \
         WHERE shop_id = 1 AND inventory_item_id = ? AND inventory_group_id = 1";
-    for _ in 0..QUERIES_PER_TURN {
-        let start = Instant::now();
-        let query = sqlx::query_scalar::<_, i64>(SELECT).bind(fastrand::u64(..ITEMS));
-        assert!(query.fetch_one(pool).await.unwrap() > 0);
-        times.push(start.elapsed().as_secs_f64());
-    }
+    let start = Instant::now();
+    let query = sqlx::query_scalar::<_, i64>(SELECT).bind(fastrand::u64(..ITEMS));
+    assert!(query.fetch_one(on).await.unwrap() > 0);
+    start.elapsed().as_secs_f64()
 }
 
 fn median(mut values: Vec<f64>) -> f64 {
@@ -43,20 +44,28 @@ pub async fn run(servers: &Servers) {
             let plain = MySqlPoolOptions::new().max_connections(1).test_before_acquire(false);
             let plain = plain.connect(&url).await.unwrap();
             let tagged = app().max_connections(1).connect(&url).await.unwrap();
-            let (mut plain_times, mut tagged_times) = (Vec::new(), Vec::new());
-            for _ in 0..TURNS {
-                turn(&plain, &mut plain_times).await;
-                turn(&tagged, &mut tagged_times).await;
+            let mut bare = MySqlConnection::connect(&url).await.unwrap();
+            let mut times = [Vec::new(), Vec::new(), Vec::new()];
+            for way in (0..times.len()).cycle().take(TURNS * times.len()) {
+                for _ in 0..QUERIES_PER_TURN {
+                    times[way].push(match way {
+                        0 => query(&tagged).await,
+                        1 => query(&plain).await,
+                        _ => query(&mut bare).await,
+                    });
+                }
             }
-            tokio::join!(plain.close(), tagged.close());
-            rounds.push((median(plain_times), median(tagged_times)));
+            tokio::join!(plain.close(), tagged.close(), bare.close()).2.unwrap();
+            rounds.push(times.map(median));
         }
         rounds
     }));
     let rounds = rounds.await.unwrap();
-    let of = |figure: fn(&(f64, f64)) -> f64| median(rounds.iter().map(figure).collect());
+    let of = |figure: fn(&[f64; 3]) -> f64| median(rounds.iter().map(figure).collect());
+    let [tagged, plain, bare] = [of(|it| it[0]), of(|it| it[1]), of(|it| it[2])].map(|it| it * 1e6);
     println!("\nA point query, direct");
-    println!("  plain {:.1} µs, tagged {:.1} µs", of(|it| it.0) * 1e6, of(|it| it.1) * 1e6);
-    at_most("tagged / plain", of(|(plain, tagged)| tagged / plain), 1.02);
+    println!("  tagged {tagged:.1} µs, sqlx's pool {plain:.1} µs, a bare connection {bare:.1} µs");
+    at_most("tagged / sqlx's pool", of(|[tagged, plain, _]| tagged / plain), 1.02);
+    at_most("tagged / a bare connection", of(|[tagged, _, bare]| tagged / bare), 1.02);
     shop.close().await;
 }
