@@ -12,6 +12,8 @@ const LEAST_CHANGE: f64 = 0.000_25;
 /// From the median to the 99th percentile of a normal distribution, in standard deviations.
 const P50_TO_P99: f64 = 2.33;
 const STANDARD_ERRORS: f64 = 2.0;
+/// Fewer holds than this do not show how much they vary.
+const ENOUGH_HOLDS: u64 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -55,7 +57,6 @@ pub(super) fn of(pair: Pair<'_>, change: &Change, growth: f64, threshold: f64) -
         };
     }
     // By the narrower of the two, or a new tail of slow holds would be its own excuse.
-    let spread = |row: &SavedRow| (row.hold_p99_seconds - row.hold_p50_seconds).abs() / P50_TO_P99;
     let error = spread(before).min(spread(after)) * (1.0 / earlier + 1.0 / later).sqrt();
     // A pin lasts until the client's next statements, so it is the shorter the busier the client.
     let is_pinned = |row: &SavedRow| row.pinned_seconds * 2.0 > row.hold_seconds;
@@ -68,6 +69,12 @@ pub(super) fn of(pair: Pair<'_>, change: &Change, growth: f64, threshold: f64) -
     } else {
         Verdict::Better
     }
+}
+
+/// An estimate of the standard deviation of its holds.
+fn spread(row: &SavedRow) -> f64 {
+    let seen = (row.hold_p99_seconds - row.hold_p50_seconds).abs() / P50_TO_P99;
+    if row.holds < ENOUGH_HOLDS { seen.max(row.hold_p50_seconds) } else { seen }
 }
 
 /// By what factor the typical tag's holds have become more.

@@ -139,6 +139,31 @@ fn a_new_tail_a_retry_storm_and_slow_untagged_work_are_not_explained_away() {
 }
 
 #[test]
+fn a_few_holds_must_change_by_more_than_many() {
+    let (scratch, report) = (Scratch::new(), SALE.report(&[]).0);
+    let side = |name: &str, holds: u32, seconds: f64| {
+        let mut report = report.clone();
+        let row = &mut report["tags"][0];
+        row["holds"] = holds.into();
+        row["hold_seconds"] = (f64::from(holds) * seconds).into();
+        (row["hold_p50_seconds"], row["hold_p99_seconds"]) = (seconds.into(), seconds.into());
+        scratch.write(name, report.to_string())
+    };
+    for (holds, seconds, expected) in [
+        (1, 0.014, "noise"),
+        (1, 0.006, "noise"),
+        (5, 0.014, "noise"),
+        (1, 0.1, "worse"),
+        (10, 0.014, "worse"),
+    ] {
+        let (before, after) =
+            (side("before.json", holds, 0.01), side("after.json", holds, seconds));
+        let comparison = json(&["diff", &before, &after]);
+        assert_eq!(verdicts(&comparison)["checkout_completion"], expected, "{holds} of {seconds}");
+    }
+}
+
+#[test]
 fn a_change_of_the_proxys_settings_is_given_for_the_later_logs() {
     let [before, after] = ["settings-defaults", "settings-auto-increment-0"].map(Capture);
     let pinned = |more: &[&str]| {
