@@ -86,7 +86,9 @@ impl PoolOptions {
         let check = async {
             let mut connection = server.connect().await?;
             set_up(&mut connection, &setup).await?;
-            connection.close().await
+            // The server may hang up before TLS is ended.
+            let _ = connection.close().await;
+            Ok::<_, Error>(())
         };
         let silent = |_| std::io::Error::new(std::io::ErrorKind::TimedOut, "no answer in time");
         tokio::time::timeout(self.acquire_timeout, check).await.map_err(silent)??;

@@ -55,7 +55,7 @@ pub async fn run(servers: &Servers) {
                     });
                 }
             }
-            tokio::join!(plain.close(), tagged.close(), bare.close()).2.unwrap();
+            let _ = tokio::join!(plain.close(), tagged.close(), bare.close());
             rounds.push(times.map(median));
         }
         rounds

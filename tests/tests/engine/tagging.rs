@@ -8,7 +8,7 @@ use futures_util::TryStreamExt;
 use holdtime_engine::tagging::{Isolation, Placement, Pool, Tag};
 use sqlx::{Executor, Row, SqlSafeStr, Statement};
 
-use crate::rig::{Database, GeneralLog, app};
+use crate::rig::{Database, GeneralLog, Mysqld, app};
 
 const PAY: Tag = Tag::from_static("pay");
 const CART: Tag = Tag::from_static("cart");
@@ -265,4 +265,13 @@ async fn a_busy_connection_is_not_pinged_after_each_use_and_still_serves_those_w
     assert_eq!(futures_util::future::join_all((0..20).map(echo)).await, Vec::from_iter(0..20));
     pool.close().await;
     assert!(matches!(pool.begin().await, Err(sqlx::Error::PoolClosed)));
+}
+
+/// MySQL hangs up at COM_QUIT, now and then before the client has ended its TLS.
+#[tokio::test]
+async fn a_server_that_hangs_up_first_is_not_taken_to_be_down() {
+    let mysqld = Mysqld::new();
+    for _ in 0..500 {
+        app().connect(&mysqld.socket_url()).await.unwrap().close().await;
+    }
 }

@@ -45,6 +45,10 @@ impl Mysqld {
         format!("mysql://root@127.0.0.1:{}", self.port)
     }
 
+    pub fn socket_url(&self) -> String {
+        format!("mysql://root@localhost?socket={}/socket", self.server.dir.display())
+    }
+
     pub fn start(&mut self) {
         // Stale after a crash.
         let _ = std::fs::remove_file(self.server.dir.join("socket.lock"));
