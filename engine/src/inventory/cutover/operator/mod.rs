@@ -102,7 +102,8 @@ impl Operator {
                 return Ok(());
             }
             check_step(switch.mode, mode)?;
-            let reasons = self.look().await?.reasons_against(mode, self.options.soak);
+            let look = self.look().await?;
+            let reasons = look.reasons_against(mode, self.options.soak);
             if !force && !reasons.is_empty() {
                 return Err(Error::NotReady(reasons));
             }
@@ -111,7 +112,7 @@ impl Operator {
                 (false, true) => self.seize(switch, mode, self.options.max_pause).await?.0,
                 (false, false) => self.hand_over(mode).await?,
             };
-            self.wait_until_seen(next).await;
+            self.wait_until_seen(next, look.processes).await;
             Ok(())
         })
         .await
@@ -220,10 +221,12 @@ impl Operator {
     }
 
     /// So that whatever the operator does next finds the processes in the new mode.
-    async fn wait_until_seen(&self, switch: Switch) {
+    ///
+    /// `processes` are those of both boards: a legacy store that lost its data has forgotten them.
+    async fn wait_until_seen(&self, switch: Switch, mut processes: Processes) {
         let end = Instant::now() + Duration::from_secs(2);
         while Instant::now() < end
-            && let Ok(processes) = self.processes(&[Side::Legacy]).await
+            && processes.read(&self.boards.legacy).await.is_ok()
             && processes.alive().any(|report| report.epoch < switch.epoch)
         {
             sleep(Duration::from_millis(20)).await;

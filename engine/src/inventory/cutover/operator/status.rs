@@ -42,7 +42,7 @@ pub(super) struct Look {
     /// If not, `switch` is the one that the pod would start with.
     pub(super) is_founded: bool,
     down: Vec<(Side, Error)>,
-    processes: Processes,
+    pub(super) processes: Processes,
     /// With its age.
     mark: Option<(Mark, Duration)>,
 }
