@@ -12,10 +12,10 @@ mod scanner;
 mod shape;
 mod shown;
 mod skim;
-pub(crate) mod tag;
+pub mod tag;
 mod words;
 
-pub(crate) use access::Access;
-pub(crate) use scanner::Scanner;
-pub(crate) use shape::{Effect, Shape, Shapes, TextPin};
-pub(crate) use shown::{LONGEST_SHOWN_BYTES, excerpt, tidy};
+pub use access::Access;
+pub use scanner::Scanner;
+pub use shape::{Effect, Shape, Shapes, TextPin};
+pub use shown::{LONGEST_SHOWN_BYTES, excerpt, tidy};

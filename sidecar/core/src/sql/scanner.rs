@@ -16,7 +16,7 @@ const KEPT_DIGEST_BYTES: usize = 64 << 10;
 
 /// Reused for every statement, so that scanning does not allocate.
 #[derive(Default)]
-pub(crate) struct Scanner {
+pub struct Scanner {
     digest: Vec<u8>,
     pub(super) comments: Ends<Range<usize>, { MAX_COMMENTS / 2 }>,
     pub(super) leading_comment: bool,

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-pub(crate) use super::class::is_key;
+pub use super::class::is_key;
 use super::class::{ends_value, run_end};
 use super::scanner::quoted;
 use super::words::is_any;
@@ -11,7 +11,7 @@ use super::words::is_any;
 const LONGEST_VALUE: usize = 8 << 10;
 
 /// The value of the first of `keys` that any of the comments has.
-pub(crate) fn find<'a>(
+pub fn find<'a>(
     comments: impl Iterator<Item = &'a [u8]>,
     keys: &[String],
 ) -> Option<Cow<'a, [u8]>> {
@@ -30,7 +30,7 @@ pub(crate) fn find<'a>(
 }
 
 /// The id in a W3C `traceparent`, or else in a pair that is named for one.
-pub(crate) fn trace_id<'a>(comments: impl Iterator<Item = &'a [u8]>) -> Option<&'a str> {
+pub fn trace_id<'a>(comments: impl Iterator<Item = &'a [u8]>) -> Option<&'a str> {
     const KEYS: [&str; 5] = ["trace_id", "traceid", "trace-id", "trace.id", "dd.trace_id"];
     const LONGEST_ID: usize = 64;
     let id = |pair: Pair<'a>| match pair.key {
@@ -42,7 +42,7 @@ pub(crate) fn trace_id<'a>(comments: impl Iterator<Item = &'a [u8]>) -> Option<&
 }
 
 /// The keys in one comment.
-pub(crate) fn keys(comment: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn keys(comment: &[u8]) -> impl Iterator<Item = &[u8]> {
     pairs(comment).map(|pair| pair.key)
 }
 

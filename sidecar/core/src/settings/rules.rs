@@ -21,7 +21,7 @@ const OTHER_CONDITIONS: [&str; 9] = [
 const MAX_RULES: usize = 100;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Excuses {
+pub struct Excuses {
     patterns: Vec<Regex>,
     /// Rules that the model does not follow.
     pub unfollowed: usize,

@@ -9,7 +9,7 @@ use super::words::{HEAD_BYTES, is_any, tokens};
 
 /// Ordered by strength: a statement's access is the strongest of its parts'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Access {
+pub enum Access {
     /// Transaction control, SET and the like.
     None,
     /// Reads no table, so never opens a transaction: `SELECT 1`, SHOW.

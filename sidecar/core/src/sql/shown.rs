@@ -6,12 +6,12 @@ use super::class::is_word;
 use super::words::{head, is_any, spans};
 
 /// Of a statement that is kept for showing.
-pub(crate) const LONGEST_SHOWN_BYTES: usize = 1000;
+pub const LONGEST_SHOWN_BYTES: usize = 1000;
 /// Of a column list that has to give way.
 const COLUMNS_KEPT_BYTES: usize = 48;
 
 /// A digest without what would make one statement of the code look like many, or show a value.
-pub(crate) fn tidy(digest: &[u8]) -> Cow<'_, [u8]> {
+pub fn tidy(digest: &[u8]) -> Cow<'_, [u8]> {
     // Drivers number their savepoints.
     let verbs = ["SAVEPOINT ", "RELEASE SAVEPOINT ", "ROLLBACK TO SAVEPOINT ", "ROLLBACK TO "];
     let begins = |verb: &&str| digest.get(..verb.len()).is_some_and(|it| is_any(it, &[verb]));
@@ -67,7 +67,7 @@ pub(super) fn with_lists(digest: &[u8]) -> Cow<'_, [u8]> {
 }
 
 /// About `most` bytes of it. A SELECT first loses its columns, and then any text its middle.
-pub(crate) fn excerpt(sql: &[u8], most: usize) -> String {
+pub fn excerpt(sql: &[u8], most: usize) -> String {
     let lossy =
         |text| String::from_utf8_lossy(text).trim_matches(char::REPLACEMENT_CHARACTER).to_owned();
     if sql.len() <= most {

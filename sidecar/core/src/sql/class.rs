@@ -3,7 +3,7 @@
 macro_rules! class {
     ($(#[$doc:meta])* $name:ident, $bytes:pat) => {
         $(#[$doc])*
-        pub(crate) fn $name(byte: u8) -> bool {
+        pub fn $name(byte: u8) -> bool {
             static TABLE: [bool; 256] = {
                 let (mut table, mut byte) = ([false; 256], 0);
                 while byte < table.len() {

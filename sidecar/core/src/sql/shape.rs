@@ -32,7 +32,7 @@ type Effects = Ends<Effect, { MAX_EFFECTS / 2 }>;
 
 /// What one statement of a text does to the transaction and the session.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Effect {
+pub enum Effect {
     Begin,
     /// COMMIT or ROLLBACK. `chain` opens the next transaction at once.
     End {
@@ -52,7 +52,7 @@ pub(crate) enum Effect {
 
 /// Text for which ProxySQL stops multiplexing a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum TextPin {
+pub enum TextPin {
     LockTables,
     TemporaryTable,
     TextPrepare,
@@ -68,7 +68,7 @@ impl TextPin {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Shape {
+pub struct Shape {
     /// Hash of the digest.
     pub id: u64,
     /// A run of [`Effect::UseTable`] counts as one.
@@ -98,7 +98,7 @@ pub(crate) struct Shape {
 }
 
 /// The bounded cache of shapes.
-pub(crate) struct Shapes {
+pub struct Shapes {
     kept_variables: Vec<String>,
     /// Says of a digest whether it is excused.
     pub excuses: Box<dyn Fn(&str) -> bool>,
@@ -168,6 +168,11 @@ impl Shape {
     /// Whether its text alone can keep a connection attached.
     pub fn may_pin(&self) -> bool {
         !self.pins.is_empty() || (self.is_set && !self.only_sets_autocommit)
+    }
+
+    /// Whether a replica would refuse it, if it is a write.
+    pub fn writes_to_a_table(&self) -> bool {
+        self.effects.contains(&Effect::UseTable) && !self.effects.contains(&Effect::Call)
     }
 
     /// Whether it is atomic by itself, as a batch and a procedure are not.

@@ -13,7 +13,7 @@ use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// ProxySQL's variables, under their own names and with their own defaults.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Settings {
+pub struct Settings {
     /// They come from a file, and are not merely assumed.
     pub given: bool,
     pub multiplexing: bool,
@@ -42,7 +42,7 @@ pub(crate) struct Settings {
 
 /// `max_connections`, as far as it is known. The most specific entry counts.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct PoolSizes {
+pub struct PoolSizes {
     all: Option<u32>,
     by_hostgroup: BTreeMap<u32, u32>,
     by_server: BTreeMap<(u32, String), u32>,
@@ -50,7 +50,7 @@ pub(crate) struct PoolSizes {
 
 /// A value of `--pool-size`: `[HOSTGROUP=]N`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct PoolSize {
+pub struct PoolSize {
     hostgroup: Option<u32>,
     size: u32,
 }
@@ -223,12 +223,12 @@ impl FromStr for PoolSize {
 }
 
 /// As the log gives it. A Unix socket, whose port is 0, is its path alone.
-pub(crate) fn server_name(host: String, port: u32) -> String {
+pub fn server_name(host: String, port: u32) -> String {
     if port == 0 { host } else { format!("{host}:{port}") }
 }
 
 /// The entries of a settings file in any of its forms.
-pub(crate) fn document(text: &str) -> Result<Value, String> {
+pub fn document(text: &str) -> Result<Value, String> {
     let text = text.trim_start_matches('\u{feff}');
     match text.trim_start().starts_with(['{', '[']) {
         true => serde_json::from_str(text).map_err(|error| format!("bad JSON: {error}")),
@@ -248,11 +248,11 @@ fn variables_table(text: &str) -> Option<Value> {
 }
 
 /// The admin interface gives every value as text; a file may give numbers and booleans.
-pub(crate) fn text(value: &Value) -> String {
+pub fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into())
 }
 
-pub(crate) fn flag(value: &Value) -> Result<bool, String> {
+pub fn flag(value: &Value) -> Result<bool, String> {
     match text(value).to_ascii_lowercase().as_str() {
         "true" | "1" => Ok(true),
         "false" | "0" => Ok(false),

@@ -1,0 +1,102 @@
+//! The periods in which a pool was full, with who held it and who waited.
+
+use foldhash::HashMap;
+
+use super::Bucket;
+use crate::pool::Hostgroup;
+use crate::tag::Tag;
+use crate::time::{Micros, SECOND, Window};
+
+/// A full period goes on over a pause of up to this long.
+const LONGEST_PAUSE: Micros = SECOND;
+
+/// A period in which requests waited for one hostgroup's connections.
+#[derive(Clone, Debug)]
+pub struct FullPeriod {
+    /// What they waited for.
+    pub hostgroup: Hostgroup,
+    /// From when the first began to wait until the last was served or gave up.
+    pub period: Window,
+    /// How much of it someone was waiting.
+    pub full: Micros,
+    /// The requests that gave up.
+    pub pool_timeouts: u64,
+}
+
+/// Who held a hostgroup's connections during some period, and who waited. The heaviest come first.
+#[derive(Clone, Debug, Default)]
+pub struct Shares {
+    /// Hold time by tag.
+    pub holders: Vec<(Tag, Micros)>,
+    /// Waiting time by tag.
+    pub waiters: Vec<(Tag, Micros)>,
+}
+
+impl Bucket {
+    /// Every full period, in order of hostgroup and time.
+    pub fn full_periods(&self) -> Vec<FullPeriod> {
+        let mut periods = Vec::<FullPeriod>::new();
+        for (hostgroup, queue) in self.queues.iter().filter(|(it, _)| self.has_server(it)) {
+            for wait in queue.full.iter() {
+                match periods.last_mut() {
+                    Some(last)
+                        if last.hostgroup == *hostgroup
+                            && wait.since - last.period.until <= LONGEST_PAUSE =>
+                    {
+                        last.period.until = wait.until;
+                        last.full += wait.length();
+                    }
+                    _ => periods.push(FullPeriod {
+                        hostgroup: hostgroup.clone(),
+                        period: wait,
+                        full: wait.length(),
+                        pool_timeouts: 0,
+                    }),
+                }
+            }
+        }
+        for full in &mut periods {
+            let during =
+                self.queues[&full.hostgroup].timeouts.range(full.period.since..=full.period.until);
+            full.pool_timeouts = during.map(|(_, count)| count).sum();
+        }
+        periods
+    }
+
+    /// The hostgroups that requests timed out on, and that served nothing at all, with how many
+    /// timed out. Most likely they have no server.
+    pub fn hostgroups_without_server(&self) -> Vec<(Hostgroup, u64)> {
+        let unserved = self.queues.iter().filter(|(it, _)| !self.has_server(it));
+        let counted = unserved.map(|(it, queue)| (it.clone(), queue.timeouts.values().sum()));
+        counted.filter(|(_, timeouts)| *timeouts > 0).collect()
+    }
+
+    /// Who held this hostgroup and who waited for it, to the nearest [`step`](Self::step).
+    pub fn shares(&self, hostgroup: &Hostgroup, period: Window) -> Shares {
+        let mut sums = HashMap::<&Tag, (f32, f32)>::default();
+        for ((tag, _), account) in
+            self.accounts.iter().filter(|((_, pool), _)| pool.hostgroup == *hostgroup)
+        {
+            let (slot, sum) =
+                (account.timeline.sum(period, self.step), sums.entry(tag).or_default());
+            *sum = (sum.0 + slot.held, sum.1 + slot.waiting);
+        }
+        let ranked = |time: fn(&(f32, f32)) -> f32| {
+            let all = sums.iter().map(|(tag, sum)| ((*tag).clone(), time(sum) as Micros));
+            let mut all: Vec<_> = all.filter(|(_, time)| *time > 0).collect();
+            all.sort_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+            all
+        };
+        Shares { holders: ranked(|sum| sum.0), waiters: ranked(|sum| sum.1) }
+    }
+
+    /// The connections of all of a hostgroup's servers, if the size of each is known.
+    pub fn hostgroup_size(&self, hostgroup: &Hostgroup) -> Option<u32> {
+        let pools = self.pools.iter().filter(|(pool, _)| pool.hostgroup == *hostgroup);
+        pools.map(|(_, it)| Some(it.size?.connections)).sum::<Option<u32>>().filter(|sum| *sum > 0)
+    }
+
+    fn has_server(&self, hostgroup: &Hostgroup) -> bool {
+        self.pools.keys().any(|pool| pool.hostgroup == *hostgroup)
+    }
+}

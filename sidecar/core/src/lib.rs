@@ -1,0 +1,40 @@
+//! holdtime's model of when ProxySQL holds a backend connection, for whom, and why.
+//!
+//! There is no I/O here, no clock and no text layout. Each stage takes values and returns values,
+//! and knows nothing of the stages after it:
+//!
+//! | module | takes | gives |
+//! |---|---|---|
+//! | `parse`, [`sql`] | a record of a log, or a row of the process list | an [`event::Event`] |
+//! | `order` | events as they were written | the same in order of time |
+//! | `replay`, [`dialect`] | those events | segments of holds, with each first statement whole |
+//! | `waits` | those segments | the same, with waiting for the pool taken out, and `unseen` time |
+//! | `locks` | those segments | who blocked whom |
+//! | [`bucket`] | the stream of [`hold`]s | sums that merge |
+//! | [`quality`] | a bucket | one verdict on its evidence |
+//!
+//! `pipeline` joins the stages from `order` to `locks`, for one side of one proxy.
+
+pub mod bucket;
+pub mod dialect;
+pub mod event;
+pub mod evidence;
+mod hash;
+pub mod hold;
+pub mod pool;
+pub mod quality;
+pub mod settings;
+pub mod sql;
+pub mod tag;
+pub mod time;
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(6033),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
