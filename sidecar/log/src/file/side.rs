@@ -1,0 +1,33 @@
+//! Settles which side wrote a file whose records do not show it.
+//!
+//! That is a binary log with nothing but simple queries to a server on an unusual port.
+
+use super::sniff::FirstRecord;
+use crate::record::{Log, Side};
+
+/// The log that a file belongs to. `folder` has every log file beside it, with its base name.
+pub(crate) fn log_of<'a>(
+    base: &str,
+    first: FirstRecord,
+    folder: impl Iterator<Item = (&'a str, FirstRecord)> + Clone,
+) -> Log {
+    if first.is_side_shown {
+        return first.log;
+    }
+    let is_audit = first.log.is_audit;
+    let shown =
+        folder.filter(|(_, other)| other.is_side_shown).map(|(base, other)| (base, other.log));
+    if let Some((_, log)) =
+        shown.clone().find(|(own, log)| *own == base && log.is_audit == is_audit)
+    {
+        return log;
+    }
+    // The side that has its other log here, and lacks this one.
+    let has = |side, is_audit| shown.clone().any(|(_, log)| log == Log { side, is_audit });
+    let lacks = |side| has(side, !is_audit) && !has(side, is_audit);
+    match (lacks(Side::MySql), lacks(Side::Postgres)) {
+        (true, false) => Log { side: Side::MySql, is_audit },
+        (false, true) => Log { side: Side::Postgres, is_audit },
+        _ => first.log,
+    }
+}
