@@ -11,6 +11,8 @@
 //! | `waits` | those segments | the same, with waiting for the pool taken out, and `unseen` time |
 //! | `locks` | those segments | who blocked whom |
 //! | [`bucket`] | the stream of [`hold`]s | sums that merge |
+//! | [`profile`] | the stream of holds | the statements, gaps, pins and holds behind those sums |
+//! | [`findings`] | a bucket and its profile | what to fix, and what that would free |
 //! | [`quality`] | a bucket | one verdict on its evidence |
 //!
 //! `pipeline` joins the stages from `order` to `locks`, for one side of one proxy.
@@ -19,9 +21,11 @@ pub mod bucket;
 pub mod dialect;
 pub mod event;
 pub mod evidence;
+pub mod findings;
 mod hash;
 pub mod hold;
 pub mod pool;
+pub mod profile;
 pub mod quality;
 pub mod settings;
 pub mod sql;

@@ -95,6 +95,18 @@ impl PinCause {
         self <= Self::TextPrepare
     }
 
+    /// The proxy's variable that turns it off, without its side's prefix, and the value that does.
+    pub fn setting(self) -> Option<(&'static str, &'static str)> {
+        match self {
+            Self::MultiplexingOff => Some(("multiplexing", "true")),
+            Self::AutocommitOff => Some(("autocommit_false_is_transaction", "false")),
+            Self::AutoIncrement => Some(("auto_increment_delay_multiplex", "0")),
+            Self::Warning => Some(("handle_warnings", "0")),
+            Self::MultiplexDelay => Some(("connection_delay_multiplex_ms", "0")),
+            _ => None,
+        }
+    }
+
     /// Whether each statement on the connection decides it anew.
     pub(crate) fn ends_with_next_statement(self) -> bool {
         self >= Self::Error

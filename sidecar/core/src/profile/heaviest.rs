@@ -5,19 +5,23 @@ use std::hash::{BuildHasher, Hash};
 
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
+use serde::{Deserialize, Serialize};
 
 use crate::time::Micros;
 
-pub(crate) trait Heavy: Clone {
+/// A sum that is ranked by its time.
+pub(super) trait Weighted: Clone {
     fn weight(&self) -> Micros;
 
     fn merge(&mut self, other: &Self);
 }
 
-/// By the Space-Saving method, as for tags: a newcomer ranks as if it had had the weight of the
-/// heaviest entry that was forgotten. So one that grows late and in small steps is not lost again
-/// and again. Its sum has only what it was seen to get.
-pub(crate) struct Heaviest<K, V> {
+/// It uses the Space-Saving method: a new entry ranks as if it had the weight of the heaviest one
+/// that was forgotten, so one that grows late and in small steps is not lost again and again. Its
+/// sum has only what it was seen to get.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "Stored<K, V>", into = "Stored<K, V>")]
+pub(super) struct Heaviest<K: Clone + Eq + Hash, V: Clone> {
     /// Each with its head start.
     entries: HashMap<K, (V, Micros)>,
     /// So many outlast a thinning, which is due at half as many more.
@@ -26,15 +30,22 @@ pub(crate) struct Heaviest<K, V> {
     forgotten: Option<Micros>,
 }
 
-impl<K: Eq + Hash, V: Heavy> Heaviest<K, V> {
+#[derive(Serialize, Deserialize)]
+struct Stored<K, V> {
+    entries: Vec<(K, V)>,
+    kept: usize,
+    has_forgotten: bool,
+}
+
+impl<K: Clone + Eq + Hash, V: Weighted> Heaviest<K, V> {
     pub fn new(kept: usize) -> Self {
         Self { entries: HashMap::default(), kept, forgotten: None }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn add(&mut self, key: K, value: &V) {
-        match self.get_mut(&key) {
-            Some(sum) => sum.merge(value),
+        match self.entries.get_mut(&key) {
+            Some((sum, _)) => sum.merge(value),
             None => self.insert(key, value.clone()),
         }
     }
@@ -43,7 +54,7 @@ impl<K: Eq + Hash, V: Heavy> Heaviest<K, V> {
     fn insert(&mut self, key: K, value: V) {
         self.entries.insert(key, (value, self.forgotten.unwrap_or(0)));
         if self.entries.len() > self.kept + self.kept / 2 {
-            self.thin_out();
+            self.keep(self.kept);
         }
     }
 
@@ -51,36 +62,51 @@ impl<K: Eq + Hash, V: Heavy> Heaviest<K, V> {
         self.entries.get(key).map(|(value, _)| value)
     }
 
-    #[inline(always)]
-    pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
-        self.entries.get_mut(key).map(|(value, _)| value)
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
         self.entries.iter().map(|(key, (value, _))| (key, value))
     }
 
-    /// Whether some sums may be too low, or missing.
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.entries.values_mut().map(|(value, _)| value)
+    }
+
     pub fn has_forgotten(&self) -> bool {
         self.forgotten.is_some()
     }
 
-    /// Adds the entries of `other`, each under the key that `rename` gives it.
-    pub fn absorb(&mut self, other: &Self, rename: impl Fn(&K) -> K) {
-        other.iter().for_each(|(key, value)| self.add(rename(key), value));
+    /// The larger of the two bounds counts from then on.
+    pub fn merge(&mut self, other: &Self) {
+        self.kept = self.kept.max(other.kept);
+        other.iter().for_each(|(key, value)| self.add(key.clone(), value));
         self.forgotten = self.forgotten.max(other.forgotten.map(|_| 0));
     }
 
-    fn thin_out(&mut self) {
+    pub fn keep(&mut self, most: usize) {
+        if self.entries.len() <= most {
+            return;
+        }
         let mut entries: Vec<_> = self.entries.drain().collect();
         let rank = |(value, head_start): &(V, Micros)| value.weight().saturating_add(*head_start);
         // The hash keeps the result independent of the table's order.
         entries.sort_by_cached_key(|(key, entry)| {
             (Reverse(rank(entry)), FixedState::default().hash_one(key))
         });
-        self.forgotten = self.forgotten.max(entries.get(self.kept).map(|(_, entry)| rank(entry)));
-        entries.truncate(self.kept);
-        self.entries.extend(entries);
+        self.forgotten = self.forgotten.max(Some(rank(&entries[most].1)));
+        self.entries.extend(entries.into_iter().take(most));
+    }
+}
+
+impl<K: Clone + Eq + Hash, V: Clone> From<Stored<K, V>> for Heaviest<K, V> {
+    fn from(Stored { entries, kept, has_forgotten }: Stored<K, V>) -> Self {
+        let entries = entries.into_iter().map(|(key, value)| (key, (value, 0))).collect();
+        Self { entries, kept, forgotten: has_forgotten.then_some(0) }
+    }
+}
+
+impl<K: Clone + Eq + Hash, V: Clone> From<Heaviest<K, V>> for Stored<K, V> {
+    fn from(Heaviest { entries, kept, forgotten }: Heaviest<K, V>) -> Self {
+        let entries = entries.into_iter().map(|(key, (value, _))| (key, value)).collect();
+        Self { entries, kept, has_forgotten: forgotten.is_some() }
     }
 }
 
@@ -88,7 +114,7 @@ impl<K: Eq + Hash, V: Heavy> Heaviest<K, V> {
 mod tests {
     use super::*;
 
-    impl Heavy for Micros {
+    impl Weighted for Micros {
         fn weight(&self) -> Micros {
             *self
         }
