@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::dialect::PinCause;
 use crate::pool::Pool;
+pub use crate::settings::Multiplex;
 use crate::settings::Settings;
 use crate::sql::Shape;
 use crate::tag::Tag;
@@ -84,17 +85,6 @@ pub enum Failure {
     UnknownName,
     /// Any other error.
     Other,
-}
-
-/// A query rule's `multiplex`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Multiplex {
-    /// 0: pins the connection.
-    Disable,
-    /// 1: lifts that pin.
-    Enable,
-    /// 2: the statement's variables, or its SET, do not pin.
-    IgnoreVariables,
 }
 
 /// One request of a client, with its text already read.

@@ -24,6 +24,7 @@ pub mod evidence;
 pub mod findings;
 mod hash;
 pub mod hold;
+pub mod parse;
 pub mod pool;
 pub mod profile;
 pub mod quality;

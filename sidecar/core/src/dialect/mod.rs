@@ -43,6 +43,8 @@ pub struct Dialect {
     pub name: &'static str,
     /// What the proxy's variables and tables for this side begin with.
     pub prefix: &'static str,
+    /// The port of a server that is given none.
+    pub default_port: u32,
     /// The proxy's tests on a statement's digest.
     pub text_rules: &'static [TextRule],
     /// Whether a statement that fails is still put through those tests.

@@ -6,6 +6,7 @@ use super::{Dialect, PinCause, contains, starts_with};
 pub(super) static DIALECT: Dialect = Dialect {
     name: "MySQL",
     prefix: "mysql",
+    default_port: 3306,
     text_rules: &[
         starts_with("LOCK TABLE", Pin(PinCause::LockTables)),
         starts_with("FLUSH TABLES WITH READ LOCK", Pin(PinCause::LockTables)),

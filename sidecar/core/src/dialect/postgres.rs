@@ -6,6 +6,7 @@ use super::{Dialect, PinCause, contains, starts_with};
 pub(super) static DIALECT: Dialect = Dialect {
     name: "PostgreSQL",
     prefix: "pgsql",
+    default_port: 5432,
     text_rules: &[
         starts_with("PREPARE ", Pin(PinCause::TextPrepare)),
         starts_with("CREATE TEMPORARY TABLE ", Pin(PinCause::TemporaryTable)),

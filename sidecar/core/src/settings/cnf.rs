@@ -2,7 +2,7 @@
 
 use nom::branch::alt;
 use nom::bytes::complete::{is_not, tag, take_until, take_while, take_while1};
-use nom::character::complete::{anychar, char, multispace1, one_of};
+use nom::character::complete::{anychar, char, one_of};
 use nom::combinator::{all_consuming, cut, fail, map_opt, opt, recognize};
 use nom::multi::{many0, many0_count, many1};
 use nom::sequence::{delimited, preceded, terminated};
@@ -65,5 +65,7 @@ fn separator(input: &str) -> IResult<&str, ()> {
 fn blank(input: &str) -> IResult<&str, ()> {
     let line_comment = recognize((alt((tag("#"), tag("//"))), take_while(|c| c != '\n')));
     let block_comment = recognize((tag("/*"), take_until("*/"), tag("*/")));
-    many0_count(alt((multispace1, line_comment, block_comment))).map(drop).parse(input)
+    many0_count(alt((take_while1(char::is_whitespace), line_comment, block_comment)))
+        .map(drop)
+        .parse(input)
 }

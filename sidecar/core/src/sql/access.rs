@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use sqlparser::ast::{Query, SetExpr, Statement};
-use sqlparser::dialect::MySqlDialect;
+use sqlparser::dialect::Dialect;
 use sqlparser::parser::Parser;
 
-use super::words::{HEAD_BYTES, is_any, tokens};
+use super::words::{HEAD_BYTES, head, is_any, tokens};
 
 /// Ordered by strength: a statement's access is the strongest of its parts'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -14,28 +14,65 @@ pub enum Access {
     None,
     /// Reads no table, so never opens a transaction: `SELECT 1`, SHOW.
     TablelessRead,
+    /// Reads a table, and locks no row.
     Read,
+    /// `FOR UPDATE` and the like.
     LockingRead,
+    /// Changes rows or a table, or may.
     Write,
 }
 
 impl Access {
+    /// With or without locks.
     pub fn is_read(self) -> bool {
         !matches!(self, Self::None | Self::Write)
     }
 
     /// Classifies the digest of a statement that begins like a query. That need not
     /// make it a read: `WITH … UPDATE` writes, and one branch of a UNION may lock.
-    pub(super) fn of_query(digest: &[u8], head: &str) -> Self {
+    pub(super) fn of_query(digest: &[u8], dialect: &dyn Dialect) -> Self {
+        if let Some(access) = of_plain_select(digest) {
+            return access;
+        }
         // A syntax tree is many times the size of its text, and is dropped recursively.
-        let parsed = (head.len() <= HEAD_BYTES)
-            .then(|| Parser::parse_sql(&MySqlDialect {}, &head.replace("...", "?")).ok());
+        let parsed = (digest.len() <= HEAD_BYTES).then(|| {
+            Parser::parse_sql(dialect, &head(digest).replace("...", "?").replace('?', "0")).ok()
+        });
         match parsed.flatten().as_deref() {
             // The tree is not walked into expressions, so a subquery there counts by its words.
             Some([Statement::Query(query)]) => of_tree(query).max(by_words(nested(digest))),
             _ => by_words(tokens(digest)),
         }
     }
+}
+
+/// Most queries are a SELECT whose words leave no doubt, and to parse one costs as much as twenty
+/// events. The doubt is a FROM in brackets alone, as in `EXTRACT(YEAR FROM …)`.
+fn of_plain_select(digest: &[u8]) -> Option<Access> {
+    let mut words = tokens(digest);
+    let mut before = words.next().filter(|verb| is_any(verb, &["SELECT"]))?;
+    let (mut depth, mut has_table, mut has_inner_from) = (0, false, false);
+    for word in words {
+        if locks(before, word) {
+            return Some(Access::LockingRead);
+        }
+        if is_any(before, &["FROM", "TABLE"]) && !is_any(word, &["DUAL"]) {
+            *if depth == 0 { &mut has_table } else { &mut has_inner_from } = true;
+        }
+        depth += i32::from(word == b"(") - i32::from(word == b")");
+        before = word;
+    }
+    match has_table {
+        true => Some(Access::Read),
+        false => (!has_inner_from).then_some(Access::TablelessRead),
+    }
+}
+
+/// `FOR UPDATE`, `FOR NO KEY UPDATE`, `FOR SHARE`, `FOR KEY SHARE` and `LOCK IN SHARE MODE`.
+#[inline]
+fn locks(before: &[u8], word: &[u8]) -> bool {
+    (is_any(before, &["FOR", "KEY"]) && is_any(word, &["UPDATE", "SHARE"]))
+        || (is_any(before, &["SHARE"]) && is_any(word, &["MODE"]))
 }
 
 fn of_tree(query: &Query) -> Access {
@@ -75,11 +112,11 @@ fn by_words<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> Access {
     let mut previous = words.next().unwrap_or_default();
     let of_word = |word: &'a [u8]| {
         let before = std::mem::replace(&mut previous, word);
-        if (is_any(before, &["FOR"]) && is_any(word, &["UPDATE", "SHARE"]))
-            || (is_any(before, &["SHARE"]) && is_any(word, &["MODE"]))
-        {
+        if locks(before, word) {
             Access::LockingRead
-        } else if is_any(word, &["UPDATE", "DELETE"]) {
+        } else if is_any(word, &["UPDATE", "DELETE"])
+            || (is_any(before, &["INSERT", "MERGE"]) && is_any(word, &["INTO"]))
+        {
             Access::Write
         } else if is_any(before, &["FROM", "TABLE"]) && !is_any(word, &["DUAL"]) {
             Access::Read

@@ -3,7 +3,8 @@
 macro_rules! class {
     ($(#[$doc:meta])* $name:ident, $bytes:pat) => {
         $(#[$doc])*
-        pub fn $name(byte: u8) -> bool {
+        #[inline]
+        pub(super) fn $name(byte: u8) -> bool {
             static TABLE: [bool; 256] = {
                 let (mut table, mut byte) = ([false; 256], 0);
                 while byte < table.len() {
@@ -27,6 +28,11 @@ class!(
     /// Of such a pair, if it has no quotes.
     ends_value,
     b' ' | b'\t' | b'\n' | b'\x0C' | b'\r' | b',' | b';'
+);
+class!(
+    /// What ordinary SQL is made of, less the marks that addresses have and `;`.
+    is_plain,
+    b' '..=b'9' | b'<'..=b'?' | b'A'..=b'~'
 );
 
 /// Where the run of `class` that begins at `at` ends.

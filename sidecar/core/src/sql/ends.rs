@@ -27,6 +27,14 @@ impl<T, const KEPT: usize> Ends<T, KEPT> {
         self.0.last()
     }
 
+    pub fn into_vec(mut self) -> Vec<T> {
+        if self.0.len() > 2 * KEPT {
+            self.0.drain(KEPT..self.0.len() - KEPT);
+            self.0.shrink_to_fit();
+        }
+        self.0
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         let (first, rest) = self.0.split_at(self.0.len().min(KEPT));
         first.iter().chain(&rest[rest.len().saturating_sub(KEPT)..])

@@ -1,10 +1,12 @@
-//! Splits SQL text into its comments and a digest, by MySQL's lexical rules.
+//! Splits SQL text into its comments and a digest, by the lexical rules of its side.
 
 use std::ops::Range;
 
 use super::class::{is_word, run_end};
 use super::ends::Ends;
+use super::syntax::{Syntax, closed, dollar_quote, number, quoted};
 use super::words::is_any;
+use crate::dialect::Side;
 
 /// Session variables whose value the hold model needs, so the digest keeps it.
 const KEPT_VALUES: [&[u8]; 2] = [b"autocommit", b"sql_log_bin"];
@@ -15,8 +17,8 @@ const MAX_COMMENTS: usize = 2048;
 const KEPT_DIGEST_BYTES: usize = 64 << 10;
 
 /// Reused for every statement, so that scanning does not allocate.
-#[derive(Default)]
 pub struct Scanner {
+    pub(super) syntax: &'static Syntax,
     digest: Vec<u8>,
     pub(super) comments: Ends<Range<usize>, { MAX_COMMENTS / 2 }>,
     pub(super) leading_comment: bool,
@@ -36,6 +38,19 @@ struct Doubts {
 }
 
 impl Scanner {
+    /// For the statements of one side.
+    pub fn new(side: Side) -> Self {
+        let (digest, comments, leading_comment, has_parameters, has_value) = Default::default();
+        Self {
+            syntax: Syntax::of(side),
+            digest,
+            comments,
+            leading_comment,
+            has_parameters,
+            has_value,
+        }
+    }
+
     /// Forgets the statement before.
     #[inline]
     pub(super) fn reset(&mut self) {
@@ -46,8 +61,10 @@ impl Scanner {
         (self.has_parameters, self.has_value) = (false, false);
     }
 
+    /// Makes the digest of `text`, and finds its comments.
     pub fn scan(&mut self, text: &[u8]) {
         self.reset();
+        let syntax = self.syntax;
         let mut in_executable_comment = false;
         let mut doubts = Doubts::default();
         let mut at = 0;
@@ -55,11 +72,15 @@ impl Scanner {
             let rest = &text[at..];
             at += match byte {
                 b' ' => self.space(1),
+                b'$' if let Some(length) = self.dollar_value(rest) => self.literal(&rest[..length]),
+                b'e' | b'E' if !syntax.backslash_escapes && rest.get(1) == Some(&b'\'') => {
+                    1 + self.string(&rest[1..], true, &mut doubts)
+                }
                 _ if is_word(byte) => self.word(rest),
-                b'\'' | b'"' => self.string(rest, &mut doubts),
-                b'`' => self.copy(&rest[..quoted(rest, false)]),
+                _ if byte == syntax.name_quote => self.copy(&rest[..quoted(rest, false)]),
+                b'\'' | b'"' => self.string(rest, syntax.backslash_escapes, &mut doubts),
                 // MySQL runs what stands in `/*!50701 … */`.
-                b'/' if rest.starts_with(b"/*!") => {
+                b'/' if syntax.has_mysql_comments && rest.starts_with(b"/*!") => {
                     in_executable_comment = true;
                     self.space(3 + rest[3..].iter().take_while(|b| b.is_ascii_digit()).count())
                 }
@@ -67,12 +88,16 @@ impl Scanner {
                     in_executable_comment = false;
                     self.space(2)
                 }
-                b'/' if rest.starts_with(b"/*") => self.comment(at, rest, 2, b"*/"),
-                b'#' => self.line_comment(at, rest, 1, &mut doubts),
-                b'-' if rest.starts_with(b"--") && rest.get(2).is_none_or(|&b| b <= b' ') => {
+                b'/' if rest.starts_with(b"/*") => {
+                    self.comment(at + 2, syntax.comment_length(&rest[2..])) + 4
+                }
+                b'#' if syntax.has_mysql_comments => self.line_comment(at, rest, 1, &mut doubts),
+                b'-' if rest.starts_with(b"--")
+                    && (!syntax.has_mysql_comments || rest.get(2).is_none_or(|&b| b <= b' ')) =>
+                {
                     self.line_comment(at, rest, 2, &mut doubts)
                 }
-                b'?' => {
+                b'?' if !syntax.numbers_parameters => {
                     self.has_parameters = true;
                     self.literal(b"?")
                 }
@@ -89,7 +114,9 @@ impl Scanner {
     }
 
     /// The text without comments, with single spaces, `?` for each literal, and `...` for the
-    /// rest of a list of them.
+    /// rest of a list of them. A value that was not quoted is still there: show it only [`tidy`].
+    ///
+    /// [`tidy`]: super::tidy
     pub fn digest(&self) -> &[u8] {
         &self.digest
     }
@@ -99,11 +126,12 @@ impl Scanner {
         self.comments.iter().map(|range| &text[range.clone()])
     }
 
+    /// Whether a comment comes before any SQL.
     pub fn leading_comment(&self) -> bool {
         self.leading_comment
     }
 
-    /// Whether the text itself has a `?`.
+    /// Whether the text itself has a `?`, or a `$1`.
     pub fn has_parameters(&self) -> bool {
         self.has_parameters
     }
@@ -113,19 +141,32 @@ impl Scanner {
         self.has_value
     }
 
-    fn comment(&mut self, at: usize, rest: &[u8], opener: usize, closer: &[u8]) -> usize {
-        let inside = &rest[opener..];
-        let length = memchr::memchr_iter(closer[0], inside)
-            .find(|&index| inside[index..].starts_with(closer))
-            .unwrap_or(inside.len());
-        self.comments.push(at + opener..at + opener + length);
+    /// Notes the inside of a comment, and gives its length back.
+    fn comment(&mut self, inside: usize, length: usize) -> usize {
+        self.comments.push(inside..inside + length);
         self.leading_comment |= self.digest.is_empty();
-        self.space(opener + length + closer.len())
+        self.space(length)
+    }
+
+    /// Length of the parameter or the dollar-quoted string that `rest` begins with.
+    fn dollar_value(&mut self, rest: &[u8]) -> Option<usize> {
+        if let Some(quote) = dollar_quote(rest) {
+            // Every quote begins with `$`, and a comparison ends at the next, so this is linear.
+            let mut dollars = memchr::memchr_iter(b'$', rest).skip(2);
+            let end = dollars.find(|&at| rest[at..].starts_with(quote));
+            return Some(end.map_or(rest.len(), |at| at + quote.len()));
+        }
+        let length = run_end(rest, 1, |byte| byte.is_ascii_digit());
+        let is_parameter = self.syntax.numbers_parameters
+            && length > 1
+            && !rest.get(length).is_some_and(|&byte| is_word(byte));
+        self.has_parameters |= is_parameter;
+        is_parameter.then_some(length)
     }
 
     fn word(&mut self, rest: &[u8]) -> usize {
         let length = run_end(rest, 0, is_word);
-        match number(rest) {
+        match if rest[0].is_ascii_digit() { number(rest) } else { 0 } {
             // `2fa_codes` is a name.
             digits if digits >= length => {
                 if let Some(before) = self.digest.strip_suffix(b"-").filter(|it| expects_value(it))
@@ -135,8 +176,8 @@ impl Scanner {
                 self.literal(&rest[..digits])
             }
             // One row has a number where the next has NULL. `DEFAULT(a)` is a function.
-            _ if expects_value(&self.digest)
-                && is_any(&rest[..length], &CONSTANTS)
+            _ if is_any(&rest[..length], &CONSTANTS)
+                && expects_value(&self.digest)
                 && rest.get(length) != Some(&b'(') =>
             {
                 self.literal(&rest[..length])
@@ -145,12 +186,12 @@ impl Scanner {
         }
     }
 
-    fn string(&mut self, rest: &[u8], doubts: &mut Doubts) -> usize {
-        let length = closed(rest, true);
+    fn string(&mut self, rest: &[u8], escapes: bool, doubts: &mut Doubts) -> usize {
+        let length = closed(rest, escapes);
         let text = &rest[..length.unwrap_or(rest.len())];
         self.literal(text);
         doubts.after_first_string.get_or_insert(self.digest.len());
-        doubts.has_escaped_quote |= closed(text, false) != length;
+        doubts.has_escaped_quote |= closed(text, !escapes) != length;
         doubts.is_confirmed |= length.is_none();
         text.len()
     }
@@ -163,8 +204,9 @@ impl Scanner {
         opener: usize,
         doubts: &mut Doubts,
     ) -> usize {
-        let length = self.comment(at, rest, opener, b"\n");
-        let has_quote = || memchr::memchr2(b'\'', b'"', &rest[..length.min(rest.len())]).is_some();
+        let end = memchr::memchr(b'\n', rest).unwrap_or(rest.len());
+        let length = opener + self.comment(at + opener, end - opener);
+        let has_quote = || memchr::memchr2(b'\'', b'"', &rest[..length]).is_some();
         doubts.is_confirmed |= doubts.has_escaped_quote && has_quote();
         length
     }
@@ -236,47 +278,6 @@ fn expects_value(digest: &[u8]) -> bool {
     matches!(digest.trim_ascii_end().last(), Some(b',' | b'(' | b'=' | b'<' | b'>'))
 }
 
-/// Length of the quoted text that `text` begins with, or all of it if the quote is not closed.
-pub(super) fn quoted(text: &[u8], backslash_escapes: bool) -> usize {
-    closed(text, backslash_escapes).unwrap_or(text.len())
-}
-
-pub(super) fn closed(text: &[u8], backslash_escapes: bool) -> Option<usize> {
-    let quote = text[0];
-    let escape = if backslash_escapes { b'\\' } else { quote };
-    let mut at = 1;
-    while let Some(found) = text.get(at..).and_then(|rest| memchr::memchr2(quote, escape, rest)) {
-        at += found;
-        if text[at] == quote && text.get(at + 1) != Some(&quote) {
-            return Some(at + 1);
-        }
-        at += 2;
-    }
-    None
-}
-
-/// Length of the number that `text` begins with.
-pub(super) fn number(text: &[u8]) -> usize {
-    let run = |from: usize, class: fn(&u8) -> bool| {
-        from + text[from..].iter().take_while(|byte| class(byte)).count()
-    };
-    if let [b'0', b'x' | b'b', ..] = text {
-        return run(2, u8::is_ascii_hexdigit);
-    }
-    let mut end = run(0, u8::is_ascii_digit);
-    if end == 0 {
-        return 0;
-    }
-    if text.get(end) == Some(&b'.') {
-        end = run(end + 1, u8::is_ascii_digit);
-    }
-    match text[end..] {
-        [b'e' | b'E', b'0'..=b'9', ..] => run(end + 1, u8::is_ascii_digit),
-        [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..] => run(end + 2, u8::is_ascii_digit),
-        _ => end,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -285,7 +286,11 @@ mod tests {
     use super::*;
 
     fn scan(text: &str) -> (String, Vec<String>) {
-        let mut scanner = Scanner::default();
+        scan_as(Side::MySql, text)
+    }
+
+    fn scan_as(side: Side, text: &str) -> (String, Vec<String>) {
+        let mut scanner = Scanner::new(side);
         scanner.scan(text.as_bytes());
         let lossy = |bytes| String::from_utf8_lossy(bytes).into_owned();
         (lossy(scanner.digest()), scanner.comments(text.as_bytes()).map(lossy).collect())
@@ -320,6 +325,30 @@ mod tests {
     }
 
     #[test]
+    fn postgres_has_its_own_quotes_parameters_and_comments() {
+        for (text, digest, comments) in [
+            ("DO $b$ BEGIN /*no*/ 'x' $$ $b$ /*t*/", "DO ?", &["t"][..]),
+            (
+                "SELECT $$$$, a$$b$ FROM t WHERE c = $$never closed",
+                "SELECT ?, a$$b$ FROM t WHERE c = ?",
+                &[],
+            ),
+            (r"SET a = 'C:\', b = E'it\'s', c = e'\\' /*t*/", "SET a = ?, b = ?, c = ?", &["t"]),
+            ("/* a /* b */ 'c */ SELECT 1 --d\n#> 2", "SELECT ? #> ?", &[" a /* b */ 'c ", "d"]),
+            ("/*/* */*/ SELECT /*! x */ 1", "SELECT ?", &["/* */", "! x "]),
+            (
+                "SELECT \"a'\"\"/*b*/\" FROM t WHERE c IN ($1, $22)",
+                "SELECT \"a'\"\"/*b*/\" FROM t WHERE c IN (?, ...)",
+                &[],
+            ),
+        ] {
+            let found = scan_as(Side::Postgres, text);
+            assert_eq!(found.0, digest, "{text}");
+            assert_eq!(found.1, comments, "{text}");
+        }
+    }
+
+    #[test]
     fn comments_of_all_three_kinds_are_found_outside_quotes() {
         let text = "/*a*/ SELECT '/*no*/', `#no`, \"-- no\" -- b\n#c\n/* d * / **/ /* open";
         assert_eq!(scan(text).1, ["a", " b", "c", " d * / *", " open"]);
@@ -334,7 +363,7 @@ mod tests {
 
     #[test]
     fn a_long_digest_is_not_kept() {
-        let mut scanner = Scanner::default();
+        let mut scanner = Scanner::new(Side::MySql);
         scanner.scan(&b"a ".repeat(4 * KEPT_DIGEST_BYTES));
         scanner.scan(b"COMMIT");
         assert!(scanner.digest.capacity() <= KEPT_DIGEST_BYTES);
@@ -342,7 +371,8 @@ mod tests {
 
     #[test]
     fn a_long_digest_is_not_kept_though_only_known_statements_follow() {
-        let (mut scanner, mut shapes) = (Scanner::default(), Shapes::new(&[]));
+        let (mut scanner, mut shapes) =
+            (Scanner::new(Side::MySql), Shapes::new(Side::MySql, Default::default()));
         let long = "a ".repeat(4 * KEPT_DIGEST_BYTES);
         for text in ["COMMIT", long.as_str(), "COMMIT"] {
             shapes.of_text(text.as_bytes(), &mut scanner);
@@ -359,6 +389,16 @@ mod tests {
             let (digest, comments) = scan(&format!("UPDATE t SET a = '{escaped}' /*end*/"));
             prop_assert_eq!(digest, "UPDATE t SET a = ?");
             prop_assert_eq!(comments, ["end"]);
+        }
+
+        #[test]
+        fn nothing_in_a_postgres_string_reaches_the_digest(inside in "[a-z@;'\"$\\\\/*\\- \n]{0,24}") {
+            let plain = inside.replace('\'', "''");
+            for value in [format!("'{plain}'"), format!("E'{}'", plain.replace('\\', "\\\\")), format!("$Q${inside}$Q$")] {
+                let (digest, comments) = scan_as(Side::Postgres, &format!("UPDATE t SET a = {value} /*end*/"));
+                prop_assert_eq!(digest, "UPDATE t SET a = ?");
+                prop_assert_eq!(comments, ["end"]);
+            }
         }
 
         #[test]

@@ -2,27 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::class::is_word;
 use super::words::{head, is_any, spans};
 
 /// Of a statement that is kept for showing.
 pub const LONGEST_SHOWN_BYTES: usize = 1000;
 /// Of a column list that has to give way.
 const COLUMNS_KEPT_BYTES: usize = 48;
-
-/// A digest without what would make one statement of the code look like many, or show a value.
-pub fn tidy(digest: &[u8]) -> Cow<'_, [u8]> {
-    // Drivers number their savepoints.
-    let verbs = ["SAVEPOINT ", "RELEASE SAVEPOINT ", "ROLLBACK TO SAVEPOINT ", "ROLLBACK TO "];
-    let begins = |verb: &&str| digest.get(..verb.len()).is_some_and(|it| is_any(it, &[verb]));
-    if let Some(verb) = verbs.into_iter().find(begins).filter(|_| !digest.contains(&b';')) {
-        return format!("{verb}?").into_bytes().into();
-    }
-    // A word right after a string is most often the inside of one, as in 'O'Brien'.
-    let is_misread = |&at: &usize| digest.get(at + 1).is_some_and(|&byte| is_word(byte));
-    let misread = memchr::memchr_iter(b'?', digest).find(is_misread);
-    digest[..misread.map_or(digest.len(), |at| at + 1)].into()
-}
 
 /// An INSERT with its first row only. The scanner folds only rows that have nothing but literals.
 pub(super) fn with_one_row(digest: &[u8]) -> Cow<'_, [u8]> {
@@ -55,12 +40,15 @@ pub(super) fn with_lists(digest: &[u8]) -> Cow<'_, [u8]> {
         return digest.into();
     }
     let (mut text, mut copied) = (Vec::new(), 0);
-    for at in memchr::memmem::find_iter(digest, b"(?)") {
+    for at in memchr::memchr_iter(b'(', digest).filter(|&at| digest[at..].starts_with(b"(?)")) {
         let before = digest[..at].trim_ascii_end();
         if before.len() > 3 && is_any(&before[before.len() - 3..], &[" IN"]) {
             text.extend([&digest[copied..at], b"(?, ...)"].concat());
             copied = at + b"(?)".len();
         }
+    }
+    if copied == 0 {
+        return digest.into();
     }
     text.extend(&digest[copied..]);
     text.into()
@@ -116,8 +104,7 @@ mod tests {
     }
 
     #[test]
-    fn a_text_ends_where_a_string_was_misread_and_a_list_is_one_shape() {
-        assert_eq!(&*tidy(b"SET a = ?Brien?, b = ?Arcy?"), b"SET a = ?");
+    fn a_list_is_one_shape() {
         assert_eq!(&*with_lists(b"MIN(?) a in(?) b IN (?)"), b"MIN(?) a in(?, ...) b IN (?, ...)");
     }
 }

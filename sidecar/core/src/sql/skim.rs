@@ -8,7 +8,8 @@ use std::hash::Hasher;
 use wide::u8x16;
 
 use super::class::{is_word, run_end};
-use super::scanner::{Scanner, closed, number};
+use super::scanner::Scanner;
+use super::syntax::{closed, dollar_quote, number};
 
 /// What stands in the hash for what is left out.
 enum Hole {
@@ -23,20 +24,27 @@ impl Scanner {
     #[inline]
     pub(super) fn skim(&mut self, text: &[u8], mut hasher: impl Hasher) -> Option<u64> {
         self.reset();
-        let (mut hashed, mut at) = (0, 0);
+        let (syntax, mut hashed, mut at) = (self.syntax, 0, 0);
         while let Some(start) = find(text, at, openers) {
             let rest = &text[start..];
             let (hole, length) = match *rest {
-                [b'\'' | b'"', ..] => (Some(Hole::String), closed(rest, true)?),
-                [b'`', ..] => (None, closed(rest, false)?),
+                [quote, ..] if quote == syntax.name_quote => (None, closed(rest, false)?),
+                [b'\'' | b'"', ..] => {
+                    let may_escape = matches!(text[..start], [.., b'e' | b'E']);
+                    if may_escape && !syntax.backslash_escapes {
+                        return None;
+                    }
+                    (Some(Hole::String), closed(rest, syntax.backslash_escapes)?)
+                }
+                [b'$', ..] if dollar_quote(rest).is_some() => return None,
                 [b'#', ..] | [b'-', b'-', ..] | [b'/', b'*', b'!', ..] => return None,
                 [b'/', b'*', ..] => {
-                    let end = comment_end(text, start + 2)?;
+                    let end = comment_end(text, start + 2, syntax.nests_comments)?;
                     self.leading_comment |= hashed == 0 && text[..start].iter().all(|&b| b <= b' ');
                     self.comments.push(start + 2..end);
                     (Some(Hole::Comment), end + 2 - start)
                 }
-                [b'/' | b'-', ..] => (None, 1),
+                [b'/' | b'-' | b'$' | b'`', ..] => (None, 1),
                 _ if start > hashed && is_word(text[start - 1]) => {
                     (None, run_end(rest, 0, is_word))
                 }
@@ -63,14 +71,17 @@ fn openers(bytes: u8x16) -> u8x16 {
     let is = |byte| bytes.simd_eq(u8x16::splat(byte));
     let from_zero = bytes - u8x16::splat(b'0');
     let is_digit = from_zero.min(u8x16::splat(9)).simd_eq(from_zero);
-    is_digit | is(b'\'') | is(b'"') | is(b'`') | is(b'#') | is(b'-') | is(b'/')
+    is_digit | is(b'\'') | is(b'"') | is(b'`') | is(b'#') | is(b'-') | is(b'/') | is(b'$')
 }
 
 #[inline(always)]
-fn comment_end(text: &[u8], mut at: usize) -> Option<usize> {
+fn comment_end(text: &[u8], mut at: usize, nests: bool) -> Option<usize> {
     loop {
         let star = find(text, at, |bytes| bytes.simd_eq(u8x16::splat(b'*')))?;
         at = star + 1;
+        if nests && text[star - 1] == b'/' {
+            return None;
+        }
         if *text.get(at)? == b'/' {
             return Some(star);
         }
@@ -107,13 +118,14 @@ mod tests {
 
     use super::super::Shapes;
     use super::*;
+    use crate::dialect::Side;
 
     /// Each kind of piece, with the forms that it can take.
     const PIECES: &[&[&str]] = &[
         &["0", "1", "42", "1.5", "1e-3", "0xFF", "0x", "7.", "123456789012345678"],
         &["''", "'a'", "'0'", "\"b\"", "'it''s'", "'\\''", "'/* 1 */ # `'", "'C:\\'"],
-        &["/**/", "/* a:1 */", "/* it's ** */", "/*/ */", "/*!50701 ", "/*"],
-        &["`a`", "`1`", "`2`", "`'`", "`a``b`", "`"],
+        &["/**/", "/* a:1 */", "/* it's ** */", "/*/ */", "/*!50701 ", "/*", "/* /* */"],
+        &["`a`", "`1`", "`2`", "`'`", "`a``b`", "`", "\"1\"", "$1", "$2", "$$", "$a$", "$", "E"],
         &["t1", "t2", "2fa", "3fa", "e5", "é", "NULL", "a_rather_long_name"],
         &["SET autocommit=", "SET x = ", "SELECT ", " IN (", "VALUES (", "),("],
         &[" ", "\n", "\0", ",", ", ", "-", "-- ", "#", "?", ".", "*/", "/", ";", ")"],
@@ -136,9 +148,9 @@ mod tests {
         #![proptest_config(crate::seeded(8192))]
 
         #[test]
-        fn what_is_recognised_is_what_a_scan_finds(texts in look_alikes()) {
-            let (mut quick, mut full) = (Scanner::default(), Scanner::default());
-            let mut shapes = Shapes::new(&[]);
+        fn what_is_recognised_is_what_a_scan_finds(texts in look_alikes(), side in select(&[Side::MySql, Side::Postgres][..])) {
+            let (mut quick, mut full) = (Scanner::new(side), Scanner::new(side));
+            let mut shapes = Shapes::new(side, Default::default());
             for text in texts.iter().chain(&texts).map(String::as_bytes) {
                 let shape = shapes.of_text(text, &mut quick);
                 full.scan(text);
@@ -151,8 +163,9 @@ mod tests {
 
     #[test]
     fn only_literals_and_comments_are_left_out() {
-        let hash =
-            |text: &str| Scanner::default().skim(text.as_bytes(), DefaultHasher::new()).unwrap();
+        let hash = |text: &str| {
+            Scanner::new(Side::MySql).skim(text.as_bytes(), DefaultHasher::new()).unwrap()
+        };
         let first = hash("/* a */ SELECT `b` FROM t1 WHERE c = 'x' AND d > -1");
         assert_eq!(first, hash("/* trace */ SELECT `b` FROM t1 WHERE c = 'it''s' AND d > -2.5"));
         assert_ne!(first, hash("/* a */ SELECT `b` FROM t2 WHERE c = 'x' AND d > -1"));
