@@ -287,6 +287,21 @@ pub struct OpenHold {
     pub is_from_snapshot: bool,
 }
 
+impl Batch {
+    /// Every period that it has something in.
+    pub fn periods(&self) -> impl Iterator<Item = Window> {
+        let segments =
+            self.segments.iter().map(|it| Window::new(it.time().since - it.waiting, it.until));
+        let ends = self.segments.iter().map(|it| Window::new(it.counted_at, it.counted_at));
+        (segments.chain(ends))
+            .chain(self.timeouts.iter().map(|timeout| timeout.time))
+            .chain(self.blocks.iter().map(|block| block.time))
+            .chain(self.full.iter().map(|(_, wait)| *wait))
+            .chain(self.peaks.iter().map(|peak| Window::new(peak.at, peak.at)))
+            .chain(self.covered.iter().map(|(_, covered)| *covered))
+    }
+}
+
 impl Segment {
     /// From its first span to its end.
     pub fn time(&self) -> Window {

@@ -27,7 +27,7 @@ impl Bucket {
         let start = |at: Micros| at.div_euclid(width) * width;
         let new = |since: Micros| Self::new(Window::new(since, since + width));
         let mut touched = std::collections::BTreeSet::new();
-        for period in periods(batch) {
+        for period in batch.periods() {
             touched.extend((start(period.since)..=period.until).step_by(width as usize));
         }
         for since in touched {
@@ -42,7 +42,7 @@ impl Bucket {
 
     fn add_inside(&mut self, batch: &Batch) {
         let Some(extent) =
-            periods(batch).filter_map(|it| self.period.clip(it)).reduce(Window::hull)
+            batch.periods().filter_map(|it| self.period.clip(it)).reduce(Window::hull)
         else {
             return;
         };
@@ -196,17 +196,4 @@ fn shows_a_writer(statement: &Execution) -> bool {
     statement.access == Access::Write
         && statement.failure.is_none()
         && statement.shape.as_ref().is_some_and(|shape| shape.writes_to_a_table())
-}
-
-/// Every period that the batch has something in.
-fn periods(batch: &Batch) -> impl Iterator<Item = Window> {
-    let segments =
-        batch.segments.iter().map(|it| Window::new(it.time().since - it.waiting, it.until));
-    let ends = batch.segments.iter().map(|it| Window::new(it.counted_at, it.counted_at));
-    (segments.chain(ends))
-        .chain(batch.timeouts.iter().map(|timeout| timeout.time))
-        .chain(batch.blocks.iter().map(|block| block.time))
-        .chain(batch.full.iter().map(|(_, wait)| *wait))
-        .chain(batch.peaks.iter().map(|peak| Window::new(peak.at, peak.at)))
-        .chain(batch.covered.iter().map(|(_, covered)| *covered))
 }

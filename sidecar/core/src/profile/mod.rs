@@ -103,6 +103,18 @@ impl Profile {
         }
     }
 
+    /// Adds those of `later`'s worst holds that began before this profile's `end` and outlasted it.
+    /// A hold is kept by the period in which it ends, so the periods before lack it.
+    pub fn add_holds_open_at(&mut self, later: &Self, end: Micros) {
+        for (tag, WorstHolds { holds, kept }) in later.worst.iter() {
+            let open = holds.iter().filter(|(_, it)| it.time.since < end && end <= it.time.until);
+            let open = WorstHolds { holds: open.cloned().collect(), kept: *kept };
+            if !open.holds.is_empty() {
+                self.worst.add(tag.clone(), &open);
+            }
+        }
+    }
+
     /// Drops the text that statements were sent with.
     pub fn remove_literals(&mut self) {
         for (_, hold) in self.worst.values_mut().flat_map(|worst| &mut worst.holds) {

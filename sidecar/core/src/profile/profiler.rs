@@ -118,12 +118,22 @@ impl Profiler {
         take(&mut self.periods.profiles)
     }
 
-    /// All that has been added and not taken, with the holds that are still open.
-    pub fn finish(mut self) -> Profile {
+    /// Gives the periods of all that is added from now on this length.
+    pub fn set_width(&mut self, width: Micros) {
+        self.periods.width = Some(width);
+    }
+
+    /// Adds the holds that are still open as they stand, since the stream has ended.
+    pub fn end_open_holds(&mut self) {
         for (_, mut hold) in take(&mut self.open) {
             self.periods.end_gap(&mut hold, GapEnd::Outcome(Outcome::Unknown));
             hold.trace.into_iter().for_each(|trace| self.periods.offer(*trace));
         }
+    }
+
+    /// All that has been added and not taken, with the holds that are still open.
+    pub fn finish(mut self) -> Profile {
+        self.end_open_holds();
         let mut profiles = self.take().into_values();
         let mut sum = profiles.next().unwrap_or_default();
         profiles.for_each(|profile| sum.merge(&profile));
