@@ -2,21 +2,9 @@
 
 use std::str::FromStr;
 
+use holdtime_core::time::{Micros, SECOND};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, civil};
-use serde::{Deserialize, Serialize};
-
-/// Microseconds: since the Unix epoch for a moment, or a length of time. Signed, because the
-/// proxy's clock is cached per event loop and differences can be negative.
-pub(crate) type Micros = i64;
-
-pub(crate) const MILLISECOND: Micros = 1_000;
-pub(crate) const SECOND: Micros = 1_000_000;
-
-/// Earlier than any record, with room to add and subtract lengths of time.
-pub(crate) const LONG_AGO: Micros = Micros::MIN / 4;
-/// Later than any record, with the same room.
-pub(crate) const NEVER: Micros = Micros::MAX / 4;
 
 /// A timestamp past this one (the year 2200) is damage.
 pub(crate) const LATEST_TIMESTAMP: Micros = 7_258_118_400 * SECOND;
@@ -26,43 +14,9 @@ pub(crate) fn now() -> Micros {
     Timestamp::now().as_microsecond()
 }
 
-pub(crate) fn seconds(time: Micros) -> f64 {
-    time as f64 / SECOND as f64
-}
-
 /// The moment in UTC, clamped to the range that can be printed.
 pub(crate) fn timestamp(at: Micros) -> Timestamp {
     Timestamp::from_microsecond(at.clamp(0, LATEST_TIMESTAMP)).unwrap_or_default()
-}
-
-/// The half-open period `since..until`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Window {
-    pub since: Micros,
-    pub until: Micros,
-}
-
-impl Window {
-    pub const ALL: Self = Self { since: LONG_AGO, until: NEVER };
-
-    /// How much of `from..to` lies inside.
-    pub fn overlap(self, from: Micros, to: Micros) -> Micros {
-        (to.min(self.until) - from.max(self.since)).max(0)
-    }
-
-    /// The part of `from..to` that lies inside, if any does. An instant inside counts.
-    pub fn clip(self, from: Micros, to: Micros) -> Option<(Micros, Micros)> {
-        let inside = self.overlap(from, to) > 0 || (from == to && self.contains(from));
-        inside.then(|| (from.max(self.since), to.min(self.until)))
-    }
-
-    pub fn contains(self, at: Micros) -> bool {
-        (self.since..self.until).contains(&at)
-    }
-
-    pub fn shifted(self, by: Micros) -> Self {
-        Self { since: self.since + by, until: self.until + by }
-    }
 }
 
 /// A value of `--since` or `--until`.

@@ -1,16 +1,35 @@
 //! Reads a budget from TOML. A misspelt limit would never fail, so any unknown key is an error.
 
 use std::cmp::Reverse;
+use std::path::Path;
 
 use jiff::SignedDuration;
 use toml::{Table, Value};
 
-use super::{Budget, Measure, Rule};
+use super::limits::{Budget, Measure, Rule};
+use crate::error::Error;
+use crate::text_file;
 
 const MAX_RULES: usize = 1_000;
 
 impl Budget {
-    pub fn new(table: Table) -> Result<Self, String> {
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let text = text_file::read(path).map_err(Error::reading(path))?;
+        let line_at = |at: usize| 1 + text[..at].matches('\n').count();
+        let table = text.parse::<Table>().map_err(|error| {
+            format!("line {}: {}", line_at(error.span().map_or(0, |it| it.start)), error.message())
+        });
+        table.and_then(Self::new).map_err(|mut cause| {
+            // Text that is pasted from a web page or a chat often has one, and it cannot be seen.
+            if let Some(at) = text.find(['\u{a0}', '\u{202f}']) {
+                cause =
+                    format!("{cause}. Line {} has a no-break space: type a plain one", line_at(at));
+            }
+            Error::Budget { path: path.into(), cause }
+        })
+    }
+
+    fn new(table: Table) -> Result<Self, String> {
         let mut budget = Self::default();
         for (key, value) in entries(table)? {
             match (key.as_str(), value) {

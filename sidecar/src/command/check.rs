@@ -1,14 +1,14 @@
 //! `holdtime check`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::file::read_toml;
-use super::input::{self, PathArgs, ScopeArgs};
-use crate::analysis::GroupBy;
-use crate::budget::Budget;
+use holdtime_core::parse::GroupBy;
+
+use super::scope::{PathArgs, ScopeArgs};
+use super::source::{self, Wanted};
+use crate::budget::{Budget, Measure};
 use crate::error::Error;
-use crate::output::{Contradictions, Format, Printable, Report, Verdicts, recent_sign_of_sampling};
-use crate::totals::Fault;
+use crate::render::{self, CheckRow, Format, Printable, Report, Verdicts};
 
 #[derive(clap::Args)]
 #[command(
@@ -40,7 +40,7 @@ pub(super) struct Args {
     format: Format,
 
     /// What the budget's tags name
-    #[arg(long, value_enum, default_value_t = GroupBy::Tag)]
+    #[arg(long, default_value = "tag", value_parser = source::group_by())]
     by: GroupBy,
 
     #[command(flatten)]
@@ -48,45 +48,33 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Error> {
-    let budget = read_budget(&args.budget)?;
+    let refuse = |cause: &str| Err(Error::Usage(cause.into()));
+    let budget = Budget::read(&args.budget)?;
     if budget.limits_untagged_share() && args.by != GroupBy::Tag {
-        return Err(Error::Usage(
-            "untagged-share cannot be checked with another --by than tag".into(),
-        ));
+        return refuse("untagged-share cannot be checked with another --by than tag");
     }
-    let mut analysis = args.scope.into_analysis(args.by, None)?;
-    let warnings = input::read(input::open(&args.paths.paths, &mut analysis)?, &mut analysis)?;
-    let report = Report::new(&analysis, warnings);
-    if let Some(sign) = recent_sign_of_sampling(&analysis, Contradictions::default()) {
-        return Err(Error::Usage(format!(
-            "the log looks sampled or filtered, so no budget can be checked: {sign}. See `holdtime doctor`"
-        )));
-    }
+    let wanted =
+        Wanted { by: args.by, is_named: Some(&|tag| budget.names(tag)), ..Wanted::default() };
+    let summary = source::summary(&args.paths.paths, &args.scope, &wanted)?;
+    let (report, checks) = (Report::of(&summary), budget.check(&summary));
     if report.hold_seconds == 0.0 {
         let warnings = report.warnings.join(" ");
-        return Err(Error::Usage(format!(
-            "nothing was held, so there is nothing to check. {warnings}"
-        )));
+        return refuse(&format!("nothing was held, so there is nothing to check. {warnings}"));
     }
-    let verdicts = Verdicts::new(budget.check(&report), report);
-    if verdicts.checks.is_empty() {
-        return Err(Error::Usage(
-            "no tag of the budget is in the log, so there is nothing to check".into(),
+    let missing = report.quality.texts(|reason| reason.may_hide_a_breach);
+    if !missing.is_empty() {
+        let tested = checks.iter().filter(|check| check.budget != Measure::Present);
+        let breaches = tested.filter_map(|check| CheckRow::of(check).reason);
+        return refuse(&format!(
+            "the budget cannot be checked, because what is missing could hide a breach:\n{}{}",
+            missing.join("\n"),
+            breaches.map(|it| format!("\nBreached in what is there: {it}")).collect::<String>(),
         ));
     }
-    let cut = analysis.books.totals.observations.faults.get(&Fault::CutShort);
-    if let Some(place) = cut.and_then(|found| found.first.first()).filter(|_| verdicts.passed) {
-        return Err(Error::Usage(format!(
-            "{} cannot be read to its end, so it cannot be said that the budget was kept",
-            place.file
-        )));
+    if checks.is_empty() {
+        return refuse("no tag of the budget is in the log, so there is nothing to check");
     }
-    let printed = input::print(|out| verdicts.write(args.format, usize::MAX, out));
+    let verdicts = Verdicts::new(&checks, report);
+    let printed = render::print(|out| verdicts.write(args.format, usize::MAX, out));
     if verdicts.passed { printed } else { Err(Error::CheckFailed) }
-}
-
-pub(super) fn read_budget(path: &Path) -> Result<Budget, Error> {
-    read_toml(path)?
-        .and_then(Budget::new)
-        .map_err(|cause| Error::Budget { path: path.into(), cause })
 }

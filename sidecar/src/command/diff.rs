@@ -5,13 +5,15 @@ use std::io::{self, Cursor, IsTerminal, Read};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use super::input::{self, ScopeArgs};
-use crate::analysis::GroupBy;
+use holdtime_core::parse::GroupBy;
+
+use super::scope::ScopeArgs;
+use super::source::{self, Wanted};
 use crate::budget::share;
-use crate::compare::{Comparison, Saved};
+use crate::compare::{Comparison, Run};
 use crate::error::Error;
-use crate::output::{self, Format, Printable, Report};
-use crate::source;
+use crate::input::Input;
+use crate::render::{self, ComparisonView, Format, Printable, QualityView, name_of};
 
 /// A report shows what it is within this many bytes.
 const HEAD_BYTES: u64 = 4096;
@@ -39,7 +41,7 @@ pub(super) struct Args {
     format: Format,
 
     /// What to add hold time up by, in logs
-    #[arg(long, value_enum, default_value_t = GroupBy::Tag)]
+    #[arg(long, default_value = "tag", value_parser = source::group_by())]
     by: GroupBy,
 
     /// Rows in a table or in Markdown, besides any that are worse; JSON has all
@@ -61,7 +63,7 @@ pub(super) fn run(args: Args) -> Result<(), Error> {
     let mut later = args.scope.clone();
     later.model.settings = args.after_settings.or(later.model.settings);
     let (before, after) =
-        (side(&args.before, args.scope, args.by)?, side(&args.after, later, args.by)?);
+        (side(&args.before, &args.scope, args.by)?, side(&args.after, &later, args.by)?);
     if let Some((path, side)) =
         [(&args.before, &before), (&args.after, &after)].iter().find(|it| it.1.is_empty())
     {
@@ -73,54 +75,56 @@ pub(super) fn run(args: Args) -> Result<(), Error> {
     if before.by != after.by {
         return Err(Error::Usage(format!(
             "BEFORE is added up by {}, and AFTER by {}; give the same --by for both",
-            before.by, after.by
+            name_of(before.by),
+            name_of(after.by)
         )));
     }
     let name = |path: &Path| path.display().to_string();
-    let mut comparison =
+    let comparison =
         Comparison::new((name(&args.before), before), (name(&args.after), after), args.threshold);
-    comparison.summary = output::comparison_summary(&comparison);
-    input::print(|out| comparison.write(args.format, args.top.get(), out))
+    render::print(|out| ComparisonView::of(comparison).write(args.format, args.top.get(), out))
 }
 
-fn side(path: &Path, scope: ScopeArgs, by: GroupBy) -> Result<Saved, Error> {
-    let unusable = |cause| Error::Saved { path: path.into(), cause };
+fn side(path: &Path, scope: &ScopeArgs, by: GroupBy) -> Result<Run, Error> {
+    let unusable = |cause: &str| Error::Saved { path: path.into(), cause: cause.into() };
+    let text = |bytes: &[u8]| encoding_rs::UTF_8.decode(bytes).0.into_owned();
     let (mut head, mut file) = (Vec::new(), open(path)?);
-    if let Some(file) = &mut file {
-        file.take(HEAD_BYTES).read_to_end(&mut head).map_err(Error::reading(path))?;
+    if let Some(file) = &mut file
+        && file.take(HEAD_BYTES).read_to_end(&mut head).map_err(Error::reading(path))? == 0
+    {
+        return Err(unusable("it is empty"));
     }
-    if let Some(file) = file.as_mut().filter(|_| Saved::begins(&head)) {
+    if let Some(file) = file.as_mut().filter(|_| Run::is_saved_report(&text(&head))) {
         if scope.has_filters() {
-            return Err(unusable("--since, --until and the filters work only on logs".into()));
+            return Err(unusable("--since, --until and the filters work only on logs"));
         }
         file.take(LARGEST_REPORT_BYTES).read_to_end(&mut head).map_err(Error::reading(path))?;
         if head.len() as u64 > LARGEST_REPORT_BYTES {
-            return Err(unusable("it is larger than 64 MiB".into()));
+            return Err(unusable("it is larger than 64 MiB"));
         }
-        return Saved::parse(&head).map_err(unusable);
+        return Run::parse(&text(&head)).map_err(|cause| unusable(&cause));
     }
-    let mut analysis = scope.into_analysis(by, None)?;
-    let logs = match file.filter(|_| !path.is_file()) {
+    let wanted = Wanted { by, ..Wanted::default() };
+    let summary = match file.filter(|_| !path.is_file()) {
         Some(rest) => {
-            let stream = (&*path.to_string_lossy(), Cursor::new(head).chain(rest));
-            source::open_streams([stream], &mut analysis)
+            let (name, options) = (path.to_string_lossy(), wanted.options(scope)?);
+            let input = Input::of_streams([(&*name, Cursor::new(head).chain(rest))], &options)?;
+            source::read(input, &options, &wanted, |_| Ok(()))
         }
-        None => input::open(&[path.into()], &mut analysis),
+        None => source::summary(&[path.into()], scope, &wanted),
     };
-    let logs = logs.map_err(|error| match error {
-        Error::Foreign { name, looks_like } => Error::Usage(format!(
-            "{name} looks like {looks_like}, and is neither a ProxySQL events log nor a report saved with --format json"
+    let summary = summary.map_err(|error| match error {
+        Error::NoStatements(_) if path.is_file() => Error::Usage(format!(
+            "{} is neither a ProxySQL events log nor a report saved with --format json",
+            path.display()
         )),
-        _ if path.is_file() && path.metadata().is_ok_and(|it| it.len() == 0) => unusable("it is empty".into()),
         error => error,
     })?;
-    let warnings = input::read(logs, &mut analysis)?;
-    let report = serde_json::to_vec(&Report::new(&analysis, warnings));
-    Saved::parse(&report.map_err(|error| unusable(error.to_string()))?).map_err(unusable)
+    Ok(Run::of(&summary, QualityView::of(&summary).warnings()))
 }
 
 /// `None` for a folder or a log's base name.
-fn open(path: &Path) -> Result<Option<Box<dyn Read>>, Error> {
+fn open(path: &Path) -> Result<Option<Box<dyn Read + Send>>, Error> {
     Ok(match path.to_str() {
         Some("-") if !io::stdin().is_terminal() => Some(Box::new(io::stdin())),
         _ if path.is_dir() || !path.exists() => None,

@@ -2,13 +2,15 @@
 
 use std::num::NonZeroUsize;
 
-use super::input::{self, LiteralArgs, PathArgs, ScopeArgs};
-use crate::analysis::GroupBy;
-use crate::error::Error;
-use crate::output::{Explanation, Format, Printable, Report};
-use crate::study::Purpose;
+use holdtime_core::parse::GroupBy;
+use holdtime_core::profile::Detail;
+use holdtime_core::tag::Tag;
 
-const TAGS_NAMED: usize = 12;
+use super::scope::{LiteralArgs, PathArgs, ScopeArgs};
+use super::source::{self, Wanted};
+use crate::error::Error;
+use crate::render::text::printable;
+use crate::render::{self, Explanation, Format, Printable};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -28,7 +30,7 @@ pub(super) struct Args {
     format: Format,
 
     /// What TAG names
-    #[arg(long, value_enum, default_value_t = GroupBy::Tag)]
+    #[arg(long, default_value = "tag", value_parser = source::group_by())]
     by: GroupBy,
 
     /// How many gaps, transactions and statements to list
@@ -47,25 +49,18 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Error> {
-    let purpose = Purpose::Explain { tag: args.tag.clone(), holds: args.holds.into() };
-    let mut analysis = args.scope.into_analysis(args.by, args.literals.plan(purpose))?;
-    let warnings = input::read(input::open(&args.paths.paths, &mut analysis)?, &mut analysis)?;
-    let explanation = Explanation::new(&args.tag, &analysis, warnings, args.top.get())
-        .map_err(|report| Error::Usage(unknown_tag(&args.tag, &report)))?;
-    input::print(|out| explanation.write(args.format, usize::MAX, out))
-}
-
-fn unknown_tag(tag: &str, report: &Report) -> String {
-    if report.tags.is_empty() {
-        return format!(
-            "\"{tag}\" held nothing, and nor did any other. {}",
-            report.warnings.join(" ")
-        );
-    }
-    let (mut names, wanted): (Vec<_>, _) =
-        (report.tags.iter().map(|row| row.tag.as_str()).collect(), tag.to_lowercase());
-    names.sort_by_cached_key(|name| !name.to_lowercase().contains(&wanted));
-    let more = if names.len() > TAGS_NAMED { ", and more" } else { "" };
-    names.truncate(TAGS_NAMED);
-    format!("\"{tag}\" is not in this part of the logs. There are: {}{more}.", names.join(", "))
+    // A tag's control characters are escaped when it is read, so they are here too.
+    let escaped =
+        args.tag.chars().map(|c| if c.is_control() { printable(&c.to_string()) } else { c.into() });
+    let tag = Tag::new(&escaped.collect::<String>());
+    let wanted = Wanted {
+        by: args.by,
+        detail: Some(Detail::Tag(tag.clone(), args.holds.into())),
+        literals: args.literals.literals,
+        is_named: Some(&|it| *it == tag),
+    };
+    let summary = source::summary(&args.paths.paths, &args.scope, &wanted)?;
+    let mut explanation = Explanation::of(&summary, &tag, args.top.get()).map_err(Error::Usage)?;
+    explanation.details.worst_holds.truncate(args.holds.into());
+    render::print(|out| explanation.write(args.format, usize::MAX, out))
 }

@@ -5,14 +5,15 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::input::{self, LiteralArgs, PathArgs, ScopeArgs};
-use crate::analysis::{Analysis, GroupBy};
+use holdtime_core::parse::GroupBy;
+
+use super::scope::{LiteralArgs, PathArgs, ScopeArgs};
+use super::source::{self, Wanted};
 use crate::error::Error;
 use crate::export::{Exporter, Format};
-use crate::output::{Report, counted, duration, printable};
-use crate::source::{self, Logs};
-use crate::study::Purpose;
-use crate::time::seconds;
+use crate::input::{Input, Options};
+use crate::render::text::{counted, printable};
+use crate::render::{self, QualityView};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -49,13 +50,12 @@ pub(super) fn run(args: Args) -> Result<(), Error> {
     if format == Format::Parquet && output.is_none() && io::stdout().is_terminal() {
         return Err(Error::Usage("Parquet is not for a terminal; give --output FILE".into()));
     }
-    let mut analysis =
-        args.scope.into_analysis(GroupBy::Tag, args.literals.plan(Purpose::Export))?;
-    let logs = input::open(&args.paths.paths, &mut analysis)?;
+    let options = args.scope.options(GroupBy::Tag, true, args.literals.literals)?;
+    let input = Input::open(&args.paths.paths, &options)?;
     let Some(path) = output else {
-        return export(logs, analysis, format, io::stdout()).map(drop);
+        return export(input, &options, format, io::stdout()).map(drop);
     };
-    let rows = replace(&path, |file| export(logs, analysis, format, file))?;
+    let rows = replace(&path, |file| export(input, &options, format, file))?;
     let _ = writeln!(
         io::stderr(),
         "{} in {}",
@@ -66,33 +66,15 @@ pub(super) fn run(args: Args) -> Result<(), Error> {
 }
 
 fn export(
-    logs: Logs,
-    mut analysis: Analysis,
+    input: Input,
+    options: &Options,
     format: Format,
     out: impl Write + Send,
 ) -> Result<u64, Error> {
-    let mut exporter = Exporter::new(format, BufWriter::new(out));
-    let warnings = input::read_with(logs, &mut analysis, |analysis| exporter.drain(analysis))?;
-    let (rows, exported) = (exporter.rows, seconds(exporter.hold));
-    exporter.finish().map_err(Error::Write)?;
-
-    let mut report = Report::new(&analysis, warnings);
-    let missing = report.hold_seconds - exported;
-    if missing > 0.001 * report.hold_seconds {
-        report.warnings.push(format!(
-            "The report has {} that is in no row: the time between the statements of transactions \
-             whose start is not in the log.",
-            duration(missing)
-        ));
-    }
-    if -missing > 0.001 * report.hold_seconds {
-        report.warnings.push(format!(
-            "The rows have {} that the report takes back: pins that seemed to have timed out, while \
-             a long statement was running.",
-            duration(-missing)
-        ));
-    }
-    input::warn(&report.warnings);
+    let mut exporter = Exporter::new(format, input.window, BufWriter::new(out));
+    let summary = source::read(input, options, &Wanted::default(), |batch| exporter.add(batch))?;
+    let rows = exporter.finish().map_err(Error::Write)?;
+    render::warn(&QualityView::of(&summary).warnings());
     Ok(rows)
 }
 
@@ -102,13 +84,14 @@ fn replace<T>(path: &Path, write: impl FnOnce(&File) -> Result<T, Error>) -> Res
     if path.exists() && !path.is_file() {
         return write(&File::options().write(true).open(path).map_err(failed)?);
     }
-    if source::is_log(path) {
+    if holdtime_log::is_log(path) {
         return Err(Error::Usage(format!("--output {} is a log of ProxySQL's", path.display())));
     }
     let path = &path.canonicalize().unwrap_or_else(|_| path.into());
     let mode = path.metadata().map_or(Permissions::from_mode(0o666), |it| it.permissions());
     let mut builder = tempfile::Builder::new();
-    let file = builder.prefix(".holdtime-").permissions(mode).tempfile_in(source::folder(path));
+    let file =
+        builder.prefix(".holdtime-").permissions(mode).tempfile_in(holdtime_log::folder(path));
     let file = file.map_err(|error| failed(error.kind().into()))?;
     let result = write(file.as_file())?;
     file.persist(path).map_err(|error| failed(error.error))?;

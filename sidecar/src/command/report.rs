@@ -2,12 +2,14 @@
 
 use std::num::NonZeroUsize;
 
-use super::input::{self, LiteralArgs, PathArgs, ScopeArgs};
-use crate::analysis::{Analysis, GroupBy, Reach};
+use holdtime_core::parse::GroupBy;
+use holdtime_core::profile::Detail;
+
+use super::scope::{LiteralArgs, PathArgs, ScopeArgs};
+use super::source::{self, Wanted};
 use crate::error::Error;
-use crate::output::{self, Page, Printable, Report};
-use crate::source::Logs;
-use crate::study::{Plan, Purpose};
+use crate::render::{self, Printable, Report};
+use crate::summary::Summary;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -34,7 +36,7 @@ pub(super) struct ViewArgs {
     format: Format,
 
     /// What to add hold time up by
-    #[arg(long, value_enum, default_value_t = GroupBy::Tag)]
+    #[arg(long, default_value = "tag", value_parser = source::group_by())]
     pub by: GroupBy,
 
     /// Rows in a table or in Markdown, and half as many findings; JSON and CSV have all
@@ -56,37 +58,31 @@ enum Format {
 }
 
 impl ViewArgs {
-    pub fn plan(&self) -> Option<Plan> {
-        match self.format {
+    pub fn wanted(&self) -> Wanted<'static> {
+        let detail = match self.format {
             Format::Csv => None,
-            Format::Html => self.literals.plan(Purpose::Page),
-            Format::Table | Format::Json | Format::Markdown => self.literals.plan(Purpose::Report),
-        }
+            Format::Html => Some(Detail::AllTags),
+            Format::Table | Format::Json | Format::Markdown => Some(Detail::Findings),
+        };
+        Wanted { by: self.by, detail, literals: self.literals.literals, is_named: None }
+    }
+
+    pub fn print(&self, summary: &Summary) -> Result<(), Error> {
+        let report = Report::of(summary);
+        let format = match self.format {
+            Format::Table => render::Format::Table,
+            Format::Json => render::Format::Json,
+            Format::Markdown => render::Format::Markdown,
+            Format::Csv => {
+                render::warn(&report.warnings);
+                return render::print(|out| render::write_csv(&report, out));
+            }
+            Format::Html => return Err(Error::Usage("the page is not built yet".into())),
+        };
+        render::print(|out| report.write(format, self.top.get(), out))
     }
 }
 
 pub(super) fn run(args: Args) -> Result<(), Error> {
-    let mut analysis = args.scope.into_analysis(args.view.by, args.view.plan())?;
-    let logs = input::open(&args.paths.paths, &mut analysis)?;
-    print(logs, analysis, &args.view)
-}
-
-/// Reads the logs, and prints their report.
-pub(super) fn print(logs: Logs, mut analysis: Analysis, view: &ViewArgs) -> Result<(), Error> {
-    let warnings = input::read(logs, &mut analysis)?;
-    let format = match view.format {
-        Format::Table => output::Format::Table,
-        Format::Json => output::Format::Json,
-        Format::Markdown => output::Format::Markdown,
-        Format::Csv => {
-            let report = Report::new(&analysis, warnings);
-            input::warn(&report.warnings);
-            return input::print(|out| output::write_csv(&report, out));
-        }
-        Format::Html => {
-            let page = Page::new(&analysis, Reach::Whole, warnings);
-            return input::print(|out| out.write_all(output::html(Some(&page))?.as_bytes()));
-        }
-    };
-    input::print(|out| Report::new(&analysis, warnings).write(format, view.top.get(), out))
+    args.view.print(&source::summary(&args.paths.paths, &args.scope, &args.view.wanted())?)
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use holdtime_core::tag::UNTAGGED;
 use serde::Serialize;
 
-use super::saved::SavedRow;
-use super::{Change, Pair, UNTAGGED};
+use super::run::TagFigures;
 
 /// A smaller change of a hold is within what a network or a busy host makes, in seconds.
 const LEAST_CHANGE: f64 = 0.000_25;
@@ -33,11 +33,17 @@ pub(crate) enum Verdict {
     Moved,
 }
 
-/// `growth` is that of the typical tag's holds.
-pub(super) fn of(pair: Pair<'_>, change: &Change, growth: f64, threshold: f64) -> Verdict {
+/// One tag in both reports.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Pair<'a> {
+    pub before: Option<&'a TagFigures>,
+    pub after: Option<&'a TagFigures>,
+}
+
+/// `total` is the change of its mean connections, and `growth` that of the typical tag's holds.
+pub(super) fn of(pair: Pair<'_>, total: f64, growth: f64, threshold: f64) -> Verdict {
     let Some(before) = pair.before else { return Verdict::New };
     let Some(after) = pair.after else { return Verdict::Gone };
-    let total = change.mean_connections_change.unwrap_or(0.0);
     let [earlier, later] = [before, after].map(|row| row.holds.max(1) as f64);
     let difference = after.hold_seconds / later - before.hold_seconds / earlier;
     let is_beyond = |value: f64, expected: f64| value > expected * (1.0 + threshold);
@@ -59,7 +65,7 @@ pub(super) fn of(pair: Pair<'_>, change: &Change, growth: f64, threshold: f64) -
     // By the narrower of the two, or a new tail of slow holds would be its own excuse.
     let error = spread(before).min(spread(after)) * (1.0 / earlier + 1.0 / later).sqrt();
     // A pin lasts until the client's next statements, so it is the shorter the busier the client.
-    let is_pinned = |row: &SavedRow| row.pinned_seconds * 2.0 > row.hold_seconds;
+    let is_pinned = |row: &TagFigures| row.pinned_seconds * 2.0 > row.hold_seconds;
     if is_pinned(before) && is_pinned(after) && total * difference.signum() <= threshold {
         Verdict::Load
     } else if difference.abs() < LEAST_CHANGE.max(STANDARD_ERRORS * error) {
@@ -72,14 +78,14 @@ pub(super) fn of(pair: Pair<'_>, change: &Change, growth: f64, threshold: f64) -
 }
 
 /// An estimate of the standard deviation of its holds.
-fn spread(row: &SavedRow) -> f64 {
+fn spread(row: &TagFigures) -> f64 {
     let seen = (row.hold_p99_seconds - row.hold_p50_seconds).abs() / P50_TO_P99;
     if row.holds < ENOUGH_HOLDS { seen.max(row.hold_p50_seconds) } else { seen }
 }
 
 /// By what factor the typical tag's holds have become more.
 pub(super) fn growth(pairs: &BTreeMap<&str, Pair<'_>>) -> Option<f64> {
-    let holds = |row: Option<&SavedRow>| row.map_or(0.0, |row| row.holds as f64);
+    let holds = |row: Option<&TagFigures>| row.map_or(0.0, |row| row.holds as f64);
     let tagged = pairs.iter().filter(|(tag, _)| **tag != UNTAGGED).map(|(_, pair)| pair);
     let factors = tagged.map(|pair| holds(pair.after) / holds(pair.before));
     let mut factors: Vec<f64> = factors.filter(|factor| factor.is_normal()).collect();
@@ -101,7 +107,7 @@ pub(super) fn moved_to_untagged<'a>(
 ) -> BTreeMap<&'a str, f64> {
     // What is missing of its time and of its holds, given the load, and what was expected of each.
     let shortfalls = |pair: &Pair<'_>| {
-        let figures: [fn(&SavedRow) -> f64; 2] = [|row| row.hold_seconds, |row| row.holds as f64];
+        let figures: [fn(&TagFigures) -> f64; 2] = [|row| row.hold_seconds, |row| row.holds as f64];
         figures.map(|figure| {
             let expected = pair.before.map_or(0.0, figure) * growth;
             (expected - pair.after.map_or(0.0, figure), expected)

@@ -10,7 +10,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
 
-use super::{Row, Times};
+use super::row::{Row, Times};
 
 const ROWS_IN_A_GROUP: usize = 32_768;
 
@@ -26,9 +26,10 @@ message hold {
     required double pinned_seconds;
     required double waiting_seconds;
     required binary proxy (STRING);
+    required binary side (STRING);
     optional int64 hostgroup;
     required binary server (STRING);
-    required int64 session;
+    optional int64 session;
     required binary client (STRING);
     required binary user (STRING);
     required binary schema (STRING);
@@ -121,9 +122,10 @@ impl<W: Write + Send> Columns<'_, W> {
         }
         self.column::<DoubleType>(|row| Some(row.waiting_seconds))?;
         self.text(|row| Some(&row.proxy))?;
+        self.text(|row| Some(row.side))?;
         self.column::<Int64Type>(|row| row.hostgroup.map(i64::from))?;
         self.text(|row| Some(&row.server))?;
-        self.column::<Int64Type>(|row| Some(row.session as i64))?;
+        self.column::<Int64Type>(|row| row.session.map(|id| id as i64))?;
         self.text(|row| Some(&row.client))?;
         self.text(|row| Some(&row.user))?;
         self.text(|row| Some(&row.schema))?;

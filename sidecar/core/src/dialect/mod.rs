@@ -27,6 +27,14 @@ pub enum Side {
 }
 
 impl Side {
+    /// Its name in outputs.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::MySql => "mysql",
+            Self::Postgres => "postgresql",
+        }
+    }
+
     /// Its rules.
     pub fn dialect(self) -> &'static Dialect {
         match self {

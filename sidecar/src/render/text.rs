@@ -2,8 +2,11 @@
 
 use std::fmt::Write;
 
-use crate::sql::excerpt;
-use crate::time::{Micros, seconds, timestamp};
+use holdtime_core::sql::excerpt;
+use holdtime_core::time::{Micros, seconds};
+
+pub(crate) use crate::summary::ratio;
+use crate::time::timestamp;
 
 /// Control characters, and those that are invisible or reorder what follows them.
 fn is_unprintable(c: char) -> bool {
@@ -67,7 +70,7 @@ pub(crate) fn clock_time(at: Micros) -> String {
 }
 
 /// Two timestamps in UTC, to the second, with their day once.
-pub(super) fn between(start: &str, end: &str) -> String {
+pub(crate) fn between(start: &str, end: &str) -> String {
     let to_the_second = |time: &str| time.get(..19).unwrap_or(time).replace('T', " ");
     let (start, end) = (to_the_second(start), to_the_second(end));
     let end = start.get(..11).and_then(|day| end.strip_prefix(day)).unwrap_or(&end);
@@ -75,7 +78,7 @@ pub(super) fn between(start: &str, end: &str) -> String {
 }
 
 /// At most about `width` characters of a statement or a name.
-pub(super) fn brief(text: &str, width: usize) -> String {
+pub(crate) fn brief(text: &str, width: usize) -> String {
     if text.chars().count() <= width { text.into() } else { excerpt(text.as_bytes(), width - 2) }
 }
 
@@ -107,7 +110,7 @@ pub(crate) fn count(value: u64) -> String {
 }
 
 /// A count in at most seven columns.
-pub(super) fn short_count(value: u64) -> String {
+pub(crate) fn short_count(value: u64) -> String {
     match value {
         ..1_000_000 => count(value),
         1_000_000..999_500_000 => format!("{}M", decimal(value as f64 / 1e6)),
@@ -118,6 +121,23 @@ pub(super) fn short_count(value: u64) -> String {
 /// "1 hold", "2 holds".
 pub(crate) fn counted(value: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(value), if value == 1 { "" } else { "s" })
+}
+
+/// "a", "a and b", "a, b and c".
+pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    match &items[..] {
+        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// "83ms each time (494 times)", or "once".
+pub(crate) fn each_time(time: Micros, times: u64) -> String {
+    match times {
+        0 | 1 => "once".into(),
+        _ => format!("{} each time ({} times)", length(time / times as Micros), count(times)),
+    }
 }
 
 #[cfg(test)]

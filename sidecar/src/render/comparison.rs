@@ -1,14 +1,40 @@
-//! Lays a comparison out, for the formats that people read.
+//! A comparison in words and tables.
+
+use holdtime_core::quality;
+use holdtime_core::tag::UNTAGGED;
+use serde::Serialize;
 
 use super::document::Layout::{NameAndVerdict, NamesFirst};
 use super::document::{Block, Document};
+use super::format::Printable;
+use super::report::name_of;
 use super::text::{brief, counted, decimal, duration, percent, short_count};
 use crate::compare::{Change, Comparison, Figures, Side, Verdict, change};
-use crate::totals::UNTAGGED;
 
 const TAGS_NAMED: usize = 3;
 
-pub(crate) fn summary(comparison: &Comparison) -> String {
+/// Its fields are the JSON format of `diff`.
+#[derive(Serialize)]
+pub(crate) struct ComparisonView {
+    format_version: u32,
+    summary: String,
+    #[serde(flatten)]
+    comparison: Comparison,
+}
+
+impl ComparisonView {
+    pub fn of(comparison: Comparison) -> Self {
+        Self { format_version: 1, summary: summary(&comparison), comparison }
+    }
+}
+
+impl Printable for ComparisonView {
+    fn document(&self, top: usize) -> Document {
+        document(&self.comparison, &self.summary, top)
+    }
+}
+
+fn summary(comparison: &Comparison) -> String {
     let with = |verdict| comparison.tags.iter().filter(move |change| change.verdict == verdict);
     let sentence = |opening: &str, names: Vec<String>| {
         let more = names.len().checked_sub(TAGS_NAMED).filter(|&more| more > 0);
@@ -50,7 +76,18 @@ pub(crate) fn summary(comparison: &Comparison) -> String {
         sentence("New", with(Verdict::New).map(new).collect()),
         Some(in_all(comparison.before.figures, comparison.after.figures)),
     ];
-    changed.into_iter().chain([same]).chain(others).flatten().collect::<Vec<_>>().join(" ")
+    let sides = [("BEFORE", &comparison.before), ("AFTER", &comparison.after)].into_iter();
+    let unusable = sides.filter(|(_, side)| side.verdict == Some(quality::Verdict::Unusable));
+    let unusable = unusable.map(|(name, _)| name.into()).collect();
+    let doubt = sentence("Do not rely on this, since the evidence is unusable for", unusable);
+    [doubt]
+        .into_iter()
+        .chain(changed)
+        .chain([same])
+        .chain(others)
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn in_all(before: Figures, after: Figures) -> String {
@@ -71,15 +108,15 @@ fn in_all(before: Figures, after: Figures) -> String {
     text + "."
 }
 
-pub(super) fn document(comparison: &Comparison, top: usize) -> Document {
+fn document(comparison: &Comparison, summary: &str, top: usize) -> Document {
     let Comparison { before, after, .. } = comparison;
     let side = |name: &str, side: &Side| {
-        format!("{name}: {} ({}).", side.source, duration(side.duration_seconds),)
+        format!("{name}: {} ({}).", side.source, duration(side.duration_seconds))
     };
     let load = comparison.load_change.map(|load| format!(" Load: {}.", signed(Some(load))));
     let scope =
         format!("{} {}{}", side("Before", before), side("After", after), load.unwrap_or_default());
-    let mut document = Document::new(&comparison.summary, scope, &comparison.warnings);
+    let mut document = Document::new(summary, scope, &comparison.warnings);
 
     // No cut hides a regression.
     let is_shown = |(place, change): &(usize, &Change)| {
@@ -87,8 +124,7 @@ pub(super) fn document(comparison: &Comparison, top: usize) -> Document {
     };
     let shown: Vec<_> =
         comparison.tags.iter().enumerate().filter(is_shown).map(|(_, it)| it).collect();
-    let name = ["user", "client", "schema", "digest"].into_iter().find(|by| *by == comparison.by);
-    let name = name.unwrap_or("tag");
+    let name = name_of(comparison.by);
     let header = [name, "before", "after", "change", "holds", "after", "verdict"];
     document.table(
         "Time per hold",

@@ -1,23 +1,32 @@
 //! Lays an explanation out, for the formats that people read.
 
+use super::details::{Gap, Nesting, Statement, Transaction};
+use super::figures::Explanation;
 use super::timeline::{Line, WorstHold};
-use super::{Explanation, Gap, Nesting, Statement, Transaction};
-use crate::output::advice::{self, SQL_WIDTH};
-use crate::output::document::Layout::{NamesFirst, TextLast};
-use crate::output::document::{Block, Document, Table};
-use crate::output::report::Row;
-use crate::output::text::{between, brief, count, counted, decimal, duration, percent};
+use crate::render::document::Layout::{NamesFirst, TextLast};
+use crate::render::document::{Block, Document, Table};
+use crate::render::findings::layout::{self as findings, SQL_WIDTH};
+use crate::render::format::Printable;
+use crate::render::report::Row;
+use crate::render::text::{between, brief, count, counted, decimal, duration, percent};
 
 /// Gaps after the first are listed while they are this share of the tag's hold.
 const GAP_WORTH_LISTING: f64 = 0.02;
 
-pub(in crate::output) fn document(explanation: &Explanation) -> Document {
+impl Printable for Explanation {
+    fn document(&self, _: usize) -> Document {
+        document(self)
+    }
+}
+
+fn document(explanation: &Explanation) -> Document {
     let Explanation { details, totals, .. } = explanation;
     let (hold, period) =
         (totals.as_ref().map_or(0.0, |row| row.hold_seconds), explanation.duration_seconds);
     let mut scope =
         format!("{} ({})", between(&explanation.start, &explanation.end), duration(period));
     scope.extend(totals.iter().map(states));
+    scope += &format!(". {}", explanation.quality.verdict_words());
     let mut document = Document::new(&explanation.summary, scope, &explanation.warnings);
 
     let gaps = details.gaps.iter().enumerate();
@@ -29,11 +38,18 @@ pub(in crate::output) fn document(explanation: &Explanation) -> Document {
         vec![duration(pin.seconds), format!("{}{}", pin.cause, by.unwrap_or_default())]
     });
     document.table("Pins", (&["pinned", "cause"], TextLast), pins);
-    advice::findings(&explanation.findings, usize::MAX, &mut document);
+    findings::findings(&explanation.findings, usize::MAX, &mut document);
     if explanation.findings.is_empty() && totals.is_some() {
         let nothing = "None of the patterns that are looked for takes much of its hold time.";
         document.section("Findings", [Block::Text("", nothing.into())]);
     }
+    let is_told = |summary| {
+        explanation.findings.iter().flat_map(|it| &it.chain).any(|it| it.summary == summary)
+    };
+    findings::chains(
+        details.lock_chains.iter().filter(|it| !is_told(it.summary.as_str())),
+        &mut document,
+    );
     let shapes = details.transactions.iter().enumerate();
     document.section("Transactions", shapes.flat_map(|shape| transaction_blocks(shape, hold)));
     let header = ["executing", "runs", "mean", "max", "statement"];
@@ -65,8 +81,12 @@ pub(in crate::output) fn document(explanation: &Explanation) -> Document {
 }
 
 fn states(row: &Row) -> String {
+    let locks =
+        [(row.blocked_seconds, "blocked"), (row.blocking_seconds, "of others blocked by it")];
+    let locks = locks.into_iter().filter(|(time, _)| *time > 0.0);
+    let locks: String = locks.map(|(time, how)| format!("; {} {how}", duration(time))).collect();
     format!(
-        ": {} executing, {} idle in a transaction, {} pinned; {} waiting~. Hold p50 {}, p99 {}, max {}",
+        ": {} executing, {} idle in a transaction, {} pinned; {} waiting~{locks}. Hold p50 {}, p99 {}, max {}",
         duration(row.executing_seconds),
         duration(row.idle_in_transaction_seconds),
         duration(row.pinned_seconds),
@@ -151,15 +171,16 @@ fn hold_blocks((index, hold): (usize, &WorstHold)) -> [Block; 3] {
     entry += &format!(" from {} UTC", start.get(..23).unwrap_or(&start));
     let facts = [
         hold.proxy.as_ref().map(|proxy| format!("proxy {proxy}")),
-        Some(format!("session {}", hold.session)),
-        Some(format!("client {}", hold.client)),
-        Some(format!("user {}", hold.user)),
+        hold.session.map(|session| format!("session {session}")),
+        (!hold.client.is_empty()).then(|| format!("client {}", hold.client)),
+        (!hold.user.is_empty()).then(|| format!("user {}", hold.user)),
         hold.hostgroup.map(|hostgroup| format!("hostgroup {hostgroup}")),
         hold.trace_id.as_ref().map(|id| format!("trace {id}")),
         (hold.waiting_seconds > 0.0)
             .then(|| format!("after waiting~ {}", duration(hold.waiting_seconds))),
         (hold.outcome == Some("abandoned")).then(|| "abandoned".into()),
-        (hold.outcome == Some("unknown")).then(|| "its end is not in the log".into()),
+        (hold.is_open || hold.outcome == Some("unknown"))
+            .then(|| "its end is not in the log".into()),
     ];
     let (header, rows) =
         (vec!["at", "for", "what"], hold.timeline.iter().map(line_cells).collect());

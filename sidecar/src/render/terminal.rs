@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
+use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Width, presets};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::document::{Block, Document, Layout, Table};
@@ -10,8 +11,8 @@ use super::text::printable;
 
 pub(crate) const WIDTH: usize = 100;
 /// However much stands before it.
-const NARROWEST_TEXT: usize = 24;
-const GAP: &str = "  ";
+const NARROWEST_TEXT: u16 = 24;
+const GAP: u16 = 2;
 /// Room for the number, in brackets, under which a cut name is given in full.
 const MARK_WIDTH: usize = 8;
 
@@ -82,51 +83,56 @@ impl Writer<'_> {
     fn paragraph(&mut self, label: &str, text: &str, style: Style) -> io::Result<()> {
         let label = format!("{:indent$}{label}", "", indent = self.indent);
         let indent = " ".repeat(label.width());
-        let options = textwrap::Options::new(self.width.max(label.width() + NARROWEST_TEXT))
-            .initial_indent(&label)
-            .subsequent_indent(&indent)
-            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        let options =
+            textwrap::Options::new(self.width.max(label.width() + usize::from(NARROWEST_TEXT)))
+                .initial_indent(&label)
+                .subsequent_indent(&indent)
+                .word_splitter(textwrap::WordSplitter::NoHyphenation);
         let text = printable(text);
         let lines = textwrap::wrap(&text, options);
         lines.iter().try_for_each(|line| writeln!(self.out, "{style}{line}{style:#}"))
     }
 
     fn table(&mut self, table: &Table) -> io::Result<()> {
-        let header: Vec<String> = table.header.iter().map(|title| title.to_uppercase()).collect();
         let rows = table.rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect());
-        let rows: Vec<Vec<String>> = rows.collect();
-        let widest = |column: usize| {
-            let cells = rows.iter().chain([&header]).filter_map(|row| row.get(column));
-            cells.map(|cell| cell.width()).max().unwrap_or(0)
-        };
-        let mut widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(widest).collect();
-        let wraps = header.is_empty() || table.layout == Layout::TextLast;
-        if !wraps && let [first, others @ ..] = &mut widths[..] {
-            let others: usize = others.iter().map(|width| width + GAP.len()).sum();
-            *first = (*first).min(self.width.saturating_sub(others + self.indent).max(MARK_WIDTH));
+        let mut rows: Vec<Vec<String>> = rows.collect();
+        let room = self.width.saturating_sub(self.indent);
+        let wraps = table.header.is_empty() || table.layout == Layout::TextLast;
+        if !wraps {
+            let others = grid(table, &rows).column_max_content_widths().into_iter().skip(1);
+            let others: usize = others.map(|width| usize::from(width.saturating_add(GAP))).sum();
+            let width = room.saturating_sub(others).max(MARK_WIDTH);
+            rows.iter_mut().for_each(|row| row[0] = fit(&row[0], width, &mut self.cut_names));
         }
-        let header = (!header.is_empty()).then_some((header, DIM));
-        for (mut row, style) in header.into_iter().chain(rows.into_iter().map(|row| (row, PLAIN))) {
-            if wraps && let Some(text) = row.pop() {
-                self.paragraph(&(padded(&row, &widths, table) + GAP), &text, style)?;
-                continue;
-            }
-            if style == PLAIN {
-                row[0] = fit(&row[0], widths[0], &mut self.cut_names);
-            }
-            let (line, indent) = (padded(&row, &widths, table), self.indent);
-            writeln!(self.out, "{:indent$}{style}{}{style:#}", "", line.trim_end())?;
+        let mut grid = grid(table, &rows);
+        if let Some(text) = grid.column_iter_mut().last().filter(|_| wraps) {
+            text.set_constraint(ColumnConstraint::LowerBoundary(Width::Fixed(NARROWEST_TEXT)));
+            grid.set_content_arrangement(ContentArrangement::Dynamic).set_width(room as u16);
+        }
+        for (index, line) in grid.lines().enumerate() {
+            let style = if index == 0 && !table.header.is_empty() { DIM } else { PLAIN };
+            let (line, indent) = (line.trim_end(), self.indent);
+            writeln!(self.out, "{:indent$}{style}{line}{style:#}", "")?;
         }
         Ok(())
     }
 }
 
-fn padded(cells: &[String], widths: &[usize], table: &Table) -> String {
-    let pad = |(column, (cell, width)): (usize, (&String, &usize))| {
-        let padding = " ".repeat(width.saturating_sub(cell.width()));
-        if table.is_text(column) { format!("{cell}{padding}") } else { format!("{padding}{cell}") }
-    };
-    cells.iter().zip(widths).enumerate().map(pad).collect::<Vec<_>>().join(GAP)
+/// With no borders, and each column as wide as its cells.
+fn grid(table: &Table, rows: &[Vec<String>]) -> comfy_table::Table {
+    let mut grid = comfy_table::Table::new();
+    grid.load_style(presets::NOTHING).add_rows(rows);
+    if !table.header.is_empty() {
+        grid.set_header(table.header.iter().map(|title| title.to_uppercase()));
+    }
+    for (index, column) in grid.column_iter_mut().enumerate() {
+        column.set_padding((if index == 0 { 0 } else { GAP }, 0));
+        column.set_constraint(ColumnConstraint::ContentWidth);
+        if !table.is_text(index) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    grid
 }
 
 /// Cuts a name that is too wide, and numbers it so that it can be given in full below.

@@ -1,5 +1,7 @@
 //! What people read, laid out once for the terminal and for Markdown alike.
 
+use super::text::count;
+
 /// Any text in a block but [`Block::Code`] may be from the log. The writers escape it.
 pub(crate) enum Block {
     /// What a document opens with.
@@ -90,7 +92,7 @@ impl Document {
     /// Says so if `all` is more than the `shown` ones.
     pub fn more(&mut self, all: usize, shown: usize, how: &str) {
         if all > shown {
-            self.push(Block::Aside(format!("{} more; {how}.", super::count((all - shown) as u64))));
+            self.push(Block::Aside(format!("{} more; {how}.", count((all - shown) as u64))));
         }
     }
 }

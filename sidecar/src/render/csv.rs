@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::report::Report;
 use super::text::printable;
 
-const COLUMNS: [&str; 25] = [
+const COLUMNS: [&str; 28] = [
     "tag",
     "hold_seconds",
     "share",
@@ -33,6 +33,9 @@ const COLUMNS: [&str; 25] = [
     "lock_errors",
     "writer_reads",
     "writer_transactions",
+    "blocked_seconds",
+    "blocking_seconds",
+    "rests_on",
 ];
 
 pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
