@@ -4,6 +4,7 @@ mod budget;
 mod compare;
 mod error;
 mod export;
+mod page;
 mod render;
 mod summary;
 mod text_file;

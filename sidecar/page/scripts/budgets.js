@@ -10,7 +10,7 @@ const BUDGET_TEXTS = {
   mean_connections: decimal,
   idle_share: percent,
   untagged_share: percent,
-  present: (value) => (value > 0 ? "yes" : "no"),
+  present: (value) => (value > 0 ? "seen" : "never seen"),
 };
 
 /** @param {Check[]} checks */
@@ -24,7 +24,12 @@ export function budgetsCard(checks) {
   );
   const name = (/** @type {Check} */ check) => [
     tagLink(check.tag),
-    html("span.quiet.line", {}, check.budget.replace("_", "-"), check.breached && alarm("over")),
+    html(
+      "span.quiet.line",
+      {},
+      check.budget.replace("_", "-"),
+      check.breached && alarm(check.budget === "present" ? "missing" : "over"),
+    ),
   ];
   const limits = table(
     [

@@ -1,52 +1,56 @@
 // Connections held and requests waiting over time, for one hostgroup.
 
 import { html } from "./dom.js";
+import { frameOf } from "./frame.js";
+import { hostgroupName } from "./names.js";
 import { sum } from "./numbers.js";
 import { alarm, card, quiet, smallPrint, tagLink } from "./parts.js";
 import { columnTotals, layers, plot, timeAxis } from "./plot.js";
 import { duration } from "./text.js";
-import { view } from "./view.js";
+import { chosen } from "./view.js";
 
-/** @param {Chart} chart */
-export function shownHostgroup({ hostgroups }) {
-  const waiting = (/** @type {Hostgroup} */ it) =>
-    it.hostgroup === null ? -1 : sum(columnTotals(it, "waiting"));
-  const chosen = hostgroups.find((it) => String(it.hostgroup) === view.hostgroup);
-  return chosen ?? hostgroups.toSorted((a, b) => waiting(b) - waiting(a))[0];
+/**
+ * As in a link, and in the metrics' label.
+ * @param {Hostgroup} it
+ */
+function hostgroupId({ side, hostgroup }) {
+  return `${side === "postgresql" ? "pgsql:" : ""}${hostgroup ?? "none"}`;
 }
 
 /**
- * @param {Page} page
- * @param {Hostgroup} hostgroup
+ * Until one is chosen, it is the one with the most waiting, or else the longest time full.
+ * @param {Chart} chart
  */
-export function fullPeriods({ report }, { hostgroup }) {
-  return report.full_pools.filter((period) => period.hostgroup === hostgroup);
+export function shownHostgroup({ hostgroups }) {
+  const waiting = (/** @type {Hostgroup} */ it) =>
+    it.hostgroup === null ? -1 : sum(columnTotals(it, "waiting"));
+  const worst = hostgroups.toSorted((a, b) => waiting(b) - waiting(a) || sum(b.full) - sum(a.full));
+  return hostgroups.find((it) => hostgroupId(it) === chosen("hostgroup")) ?? worst[0];
 }
 
 /** @param {Page} page */
 export function chartCard(page) {
-  const { chart } = page;
+  const chart = frameOf(page);
   const hostgroup = shownHostgroup(chart);
   if (!hostgroup) {
-    const why = page.top
-      ? "The chart begins in a few seconds, once waiting has settled."
-      : "There is nothing to draw in this period.";
+    const why = "There is nothing to draw in this period.";
     return card("chart", "Connections held", null, html("p.empty", {}, why));
   }
-  const periods = fullPeriods(page, hostgroup);
+  const wasFull = sum(hostgroup.full) > 0;
   const hasWaiting = columnTotals(hostgroup, "waiting").some((total) => total > 0);
   const plots = html(
     "div",
     {
       id: "plots",
       tabindex: 0,
+      "data-full": wasFull,
       role: "group",
       "aria-label": "Connections held and requests waiting. The arrow keys read out the values.",
     },
-    plot(chart, hostgroup, "held", periods),
+    plot(chart, hostgroup, "held"),
     hasWaiting && [
       html("h3", {}, "Requests waiting~ ", quiet("estimated; no part of the hold")),
-      plot(chart, hostgroup, "waiting", periods),
+      plot(chart, hostgroup, "waiting"),
     ],
     timeAxis(chart),
   );
@@ -55,36 +59,43 @@ export function chartCard(page) {
     {},
     layers(hostgroup).map(({ tag }) => html("li", { key: tag }, tagLink(tag, 44))),
   );
-  const shading = periods.length > 0 && [html("i.swatch.full"), "The pool was full at times. "];
+  const shading = wasFull && [
+    html("i.swatch.full"),
+    "The pool was full: click a period to see it. ",
+  ];
   const remarks = [
+    "Drag to choose a range.",
     `Means over ${duration(chart.step_seconds)}, in UTC.`,
-    page.top && !page.is_past && "It ends a few seconds ago: waiting takes that long to settle.",
     !hasWaiting && "No waiting was found.",
     hostgroup.limit === null &&
       hostgroup.hostgroup !== null &&
       "The pool’s limit is unknown: give --pool-size or --settings.",
   ];
   const remark = smallPrint(shading, remarks.filter(Boolean).join(" "));
-  return card("chart", "Connections held", hostgroupChoice(page, hostgroup), plots, legend, remark);
+  return card(
+    "chart",
+    "Connections held",
+    hostgroupChoice(chart, hostgroup),
+    plots,
+    legend,
+    remark,
+  );
 }
 
 /**
- * @param {Page} page
+ * @param {Chart} chart
  * @param {Hostgroup} shown
  */
-function hostgroupChoice(page, shown) {
-  const name = (/** @type {Hostgroup} */ { hostgroup }) =>
-    hostgroup === null ? "no hostgroup" : `hostgroup ${hostgroup}`;
-  if (page.chart.hostgroups.length === 1) return html("span.quiet.near", {}, name(shown));
-  const byNumber = page.chart.hostgroups.toSorted(
-    (a, b) => (a.hostgroup ?? Infinity) - (b.hostgroup ?? Infinity),
+function hostgroupChoice({ hostgroups }, shown) {
+  if (hostgroups.length === 1) return html("span.quiet.near", {}, hostgroupName(shown));
+  const inOrder = hostgroups.toSorted(
+    (a, b) => a.side.localeCompare(b.side) || (a.hostgroup ?? Infinity) - (b.hostgroup ?? Infinity),
   );
-  const buttons = byNumber.map((it) => {
-    const value = String(it.hostgroup);
+  const buttons = inOrder.map((it) => {
+    const value = hostgroupId(it);
     const state = { key: value, value, "aria-pressed": String(it === shown) };
-    const isFull = fullPeriods(page, it).length > 0;
     const attributes = { type: "button", "data-action": "hostgroup", ...state };
-    return html("button", attributes, name(it), isFull && alarm("full"));
+    return html("button", attributes, hostgroupName(it), sum(it.full) > 0 && alarm("full"));
   });
   return html("div.choice.near", { role: "group", "aria-label": "Hostgroup" }, buttons);
 }

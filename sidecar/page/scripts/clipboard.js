@@ -7,8 +7,11 @@ const TOAST_MS = 4000;
 
 let toastTimer = 0;
 
-/** @param {Element} code */
-export async function copyText(code) {
+/**
+ * @param {Element} code
+ * @param {string} where it is to be run
+ */
+export async function copyText(code, where) {
   const text = code.textContent;
   let isCopied = true;
   try {
@@ -20,7 +23,7 @@ export async function copyText(code) {
     if (isCopied) getSelection()?.removeAllRanges();
   }
   byId("toast").textContent = isCopied
-    ? `Copied, for ProxySQL’s admin port: ${brief(text, 80)}`
+    ? `Copied, for ${where}: ${brief(text, 80)}`
     : "The browser did not allow that. The text is selected for you to copy.";
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => byId("toast").replaceChildren(), TOAST_MS);

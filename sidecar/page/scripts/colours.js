@@ -2,20 +2,19 @@
 
 /** As many as a chart has named series, and as styles/theme.css has `--tag-` colours. */
 const COLOURS = 9;
+/** The tag of time that was held by something that no source shows. It has a colour of its own. */
+export const UNSEEN = "unseen";
 
 /** @type {(string | null)[]} */
 const owners = Array(COLOURS).fill(null);
 
 /** @param {Page} page */
-export function assignColours({ chart, report }) {
-  const charted = new Set(chart.hostgroups.flatMap((it) => it.series.map(({ tag }) => tag)));
-  charted.delete(null);
-  const inOrder = new Set([...report.tags.map(({ tag }) => tag), ...charted]);
-  for (const tag of inOrder) {
-    if (!charted.has(tag) || owners.includes(tag)) continue;
+export function assignColours({ charted }) {
+  for (const tag of charted) {
+    if (tag === UNSEEN || owners.includes(tag)) continue;
     // A tag that drops out of the chart for a moment should find its colour still free.
     const unused = owners.indexOf(null);
-    const place = unused >= 0 ? unused : owners.findLastIndex((owner) => !charted.has(owner));
+    const place = unused >= 0 ? unused : owners.findLastIndex((it) => !charted.includes(it ?? ""));
     if (place >= 0) owners[place] = tag;
   }
 }
@@ -25,6 +24,7 @@ export function assignColours({ chart, report }) {
  * @param {string | null} tag
  */
 export function colourIndex(tag) {
+  if (tag === UNSEEN) return -1;
   return tag !== null && owners.includes(tag) ? owners.indexOf(tag) : COLOURS;
 }
 
@@ -33,6 +33,7 @@ export function colourIndex(tag) {
  * @param {string | null} tag
  */
 export function colourOf(tag) {
+  if (tag === UNSEEN) return "--colour: var(--tag-unseen)";
   const index = colourIndex(tag);
   return `--colour: var(--tag-${index < COLOURS ? index : "other"})`;
 }

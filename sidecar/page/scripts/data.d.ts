@@ -1,16 +1,48 @@
-// What `output::page::Page` serializes, as far as the page reads it. The Rust structs have the
-// meaning of each field.
+// What src/page serializes, as far as the page reads it. The Rust structs have the meaning of each
+// field.
 
-interface Page {
-  is_past: boolean;
-  report: Summary;
-  more_tags: number;
-  untimed_tags: string[];
-  chart: Chart;
-  details: Details[];
-  top: Top | null;
-  budgets: Check[];
+/** In Unix seconds. */
+interface Period {
+  since: number;
+  until: number;
 }
+
+interface Figures extends Period {
+  subject: string | null;
+  charted: string[];
+  more_tags: number;
+  pool_timeouts: number;
+  fullest: { side: Side; hostgroup: number | null; seconds: number } | null;
+  report: Summary;
+  details: Details[];
+}
+
+interface Page extends Figures {
+  chart: Chart;
+  live: Live | null;
+}
+
+interface Live {
+  top: Top;
+  budgets: Check[];
+  latest: number | null;
+  kept: Period | null;
+}
+
+/** A saved page's data. Its first range is the whole. */
+interface Archive {
+  chart: Chart;
+  ranges: [StoredRange, ...StoredRange[]];
+  values: Packed[];
+}
+
+interface StoredRange extends Period {
+  figures: Item;
+}
+
+type Item = string | number | boolean | null;
+type Packed = string | Item[];
+type Side = "mysql" | "postgresql";
 
 /** `Report`, a name that the DOM has taken. */
 interface Summary {
@@ -24,13 +56,18 @@ interface Summary {
   hold_seconds: number;
   mean_connections: number;
   waiting_seconds: number;
+  blocked_seconds: number;
+  quality: { verdict: "sound" | "estimated" | "unusable" };
   warnings: string[];
   notes: string[];
   tags: Row[];
+  without_setup_pin: { tags: { tag: string; hold_seconds: number }[] } | null;
   pools: Pool[];
   reservations: Reservations | null;
   findings: Finding[];
   hints: Hint[];
+  lock_chains: Chain[];
+  full_periods: number;
   full_pools: FullPool[];
 }
 
@@ -55,10 +92,14 @@ interface Row {
   writes: number;
   pool_timeouts: number;
   lock_errors: number | null;
+  blocked_seconds: number;
+  blocking_seconds: number;
+  rests_on: string | null;
 }
 
 interface Pool {
   proxy: string | null;
+  side: Side;
   hostgroup: number;
   server: string;
   size: number | null;
@@ -86,13 +127,40 @@ interface Reservations {
 interface Finding {
   kind: string;
   tag: string;
+  tags: string[];
   title: string;
   evidence: string;
   statements: string[];
   connections_freed: number;
+  takeover: string | null;
+  caveat: string | null;
   fix: string;
   admin_statements: string[];
   risk: string | null;
+}
+
+interface Chain {
+  evidence: string;
+  proxy: string | null;
+  side: Side;
+  hostgroup: number | null;
+  lock: string;
+  table: string | null;
+  measured: boolean;
+  filled_pool: boolean;
+  start: string;
+  end: string;
+  locked_seconds: number;
+  root: Link;
+  through: Link | null;
+  victim: Link;
+  victims: { tag: string; seconds: number }[];
+}
+
+interface Link {
+  tag: string;
+  session: number | null;
+  statement: string | null;
 }
 
 interface Hint {
@@ -103,6 +171,7 @@ interface Hint {
 
 interface FullPool {
   proxy: string | null;
+  side: Side;
   hostgroup: number;
   start: string;
   end: string;
@@ -127,9 +196,11 @@ interface Chart {
 }
 
 interface Hostgroup {
+  side: Side;
   hostgroup: number | null;
   limit: number | null;
   limit_inferred: boolean;
+  full: number[];
   series: Series[];
 }
 
@@ -148,6 +219,7 @@ interface Details {
   nested: Nesting[];
   nested_in: Nesting[];
   worst_holds: WorstHold[];
+  lock_chains: Chain[];
 }
 
 interface Amount {
@@ -196,15 +268,16 @@ interface WorstHold {
   proxy: string | null;
   hostgroup: number | null;
   server: string;
-  session: number;
+  session: number | null;
   client: string;
   user: string;
   trace_id: string | null;
   outcome: string | null;
+  is_open: boolean;
   timeline: Line[];
 }
 
-type State = "executing" | "idle_in_transaction" | "pinned" | "folded";
+type State = "executing" | "idle_in_transaction" | "pinned" | "folded" | "blocked" | "idle";
 
 interface Line {
   offset_seconds: number;
@@ -220,10 +293,27 @@ interface Line {
 interface Top {
   at: string | null;
   connections: number;
-  hostgroups: { hostgroup: number; connections: number; size: number | null }[];
+  gone: string | null;
+  warnings: string[];
+  waiting_requests: number | null;
+  hostgroups: PoolUse[];
+  blockers: Blocker[];
   tags: Holder[];
   open_holds: number;
   holds: OpenHold[];
+}
+
+interface PoolUse {
+  proxy: string | null;
+  side: Side;
+  hostgroup: number;
+  connections: number;
+  size: number | null;
+}
+
+interface Blocker extends OpenHold {
+  blocked_connections: number;
+  blocks: Blocker[];
 }
 
 interface Holder {
@@ -232,6 +322,7 @@ interface Holder {
   in_transaction: number;
   pinned: number;
   running: number;
+  blocked: number;
   oldest_seconds: number;
   recent_mean_connections: number;
 }
@@ -239,9 +330,15 @@ interface Holder {
 interface OpenHold {
   tag: string;
   age_seconds: number;
+  state: "executing" | "idle_in_transaction" | "pinned" | "idle";
   idle_seconds: number;
+  running_seconds: number | null;
   pin_cause: string | null;
+  lock: string | null;
   proxy: string | null;
+  side: Side;
+  server: string;
+  is_direct: boolean;
   hostgroup: number | null;
   session: number;
   client: string | null;

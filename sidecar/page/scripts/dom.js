@@ -3,7 +3,7 @@
 import { printable } from "./text.js";
 
 /** @typedef {Node | string | false | null | undefined} Leaf */
-/** @typedef {Leaf | (Leaf | Leaf[])[]} Child */
+/** @typedef {Leaf | Child[]} Child */
 /**
  * `key` tells an element from its siblings across updates, and never reaches the document.
  * @typedef {Record<string, string | number | boolean | null | undefined>} Attributes
@@ -45,11 +45,17 @@ function element(namespace, selector, { key, ...attributes }, children) {
     if (value === false || value === null || value === undefined) continue;
     node.setAttribute(attribute, value === true ? "" : String(value));
   }
-  for (const child of children.flat(2)) {
-    if (!child) continue;
-    node.append(typeof child === "string" ? document.createTextNode(printable(child)) : child);
-  }
+  appendChild(node, children);
   return node;
+}
+
+/**
+ * @param {Element} node
+ * @param {Child} child
+ */
+function appendChild(node, child) {
+  if (Array.isArray(child)) for (const part of child) appendChild(node, part);
+  else if (child) node.append(typeof child === "string" ? printable(child) : child);
 }
 
 /**

@@ -2,12 +2,19 @@
 
 import { html } from "./dom.js";
 import { card, copyable, facts, quiet, shortened, smallPrint, sql, tagLink } from "./parts.js";
+import { foundTags, searchText } from "./search.js";
 import { capitalized, decimal } from "./text.js";
 
-/** @param {Finding[]} findings */
-export function findingsCard(findings) {
+/** @param {Page} page */
+export function findingsCard(page) {
+  const found = foundTags(page);
+  const findings = page.report.findings.filter(
+    ({ tags }) => !searchText() || tags.some((tag) => found.has(tag)),
+  );
   if (findings.length === 0) {
-    const nothing = "None: nothing in these holds is both avoidable and large enough to matter.";
+    const nothing = searchText()
+      ? "None matches the search."
+      : "None: nothing in these holds is both avoidable and large enough to matter.";
     return card("findings", "Findings", null, html("p.quiet", {}, nothing));
   }
   const [shown, more] = shortened("findings", findings, 6);
@@ -31,17 +38,19 @@ export function findingItem(finding, isOpen, owner) {
     {},
     html("b", {}, capitalized(finding.title)),
     owner,
-    html("span.aside", {}, "frees up to ", freed, " connections"),
+    html("span.aside", {}, "frees ", freed, " connections"),
   );
   const admin = finding.admin_statements;
   const body = facts("steps", [
     ["Seen", [html("p", {}, finding.evidence), finding.statements.map((it) => sql(it))]],
+    ["Also", finding.takeover],
     ["Fix", finding.fix],
     [
       "Or",
       admin.length > 0 && [html("p", {}, "On ProxySQL’s admin port:"), copyable(admin.join(" "))],
     ],
     ["Risk", finding.risk],
+    ["Note", finding.caveat],
   ]);
   const key = JSON.stringify([finding.tag, finding.title, finding.statements[0]]);
   return html("details.finding", { key, open: isOpen }, summary, body);

@@ -1,28 +1,35 @@
 // Puts the panels in their places.
 
+import { blockersCard } from "./blockers.js";
 import { budgetsCard } from "./budgets.js";
+import { chainsCard } from "./chains.js";
 import { chartCard } from "./chart.js";
 import { html } from "./dom.js";
 import { drawer } from "./drawer.js";
-import { feed } from "./feed.js";
+import { feed, isLoading } from "./feed.js";
 import { findingsCard, hintsCard } from "./findings.js";
 import { headline } from "./headline.js";
-import { nowCard, openHoldsCard } from "./now.js";
-import { smallPrint } from "./parts.js";
+import { openHoldsCard } from "./holds.js";
+import { nowCard } from "./now.js";
 import { fullPoolsCard, poolsCard } from "./pools.js";
+import { evidenceCard } from "./quality.js";
+import { isRangeChosen } from "./range.js";
 import { rankingCard } from "./ranking.js";
 import { reservationsCard } from "./reservations.js";
 import { masthead, notices } from "./status.js";
-import { openedTag } from "./view.js";
+import { between } from "./text.js";
+import { toolbar } from "./toolbar.js";
+import { chosen } from "./view.js";
 
 /** @import { Leaf } from "./dom.js" */
 
 export function wholePage() {
   const { page } = feed;
-  const tag = openedTag();
+  const tag = chosen("tag");
   const main = html(
     "main",
-    { "data-stale": feed.failure !== null },
+    { "data-stale": feed.failure !== null, "aria-busy": isLoading() && "true" },
+    page && toolbar(page),
     notices(),
     page && panels(page),
   );
@@ -31,28 +38,43 @@ export function wholePage() {
 
 /** @param {Page} page */
 function panels(page) {
-  const { report, top } = page;
-  const notes = html(
-    "footer",
-    { "data-panel": true },
-    report.notes.map((note) => smallPrint(note)),
-  );
-  if (report.tags.length === 0 && !top?.connections) return [blank(page), notes];
-
-  const [fullPools, pools] = [fullPoolsCard(report), poolsCard(page)];
+  const { report, live } = page;
+  const top = live?.top;
+  if (report.tags.length === 0 && !top?.connections) return [blank(page)];
+  const fullPools = fullPoolsCard(report);
+  const blockers = top && blockersCard(top);
+  const findings = tier("findings", findingsCard(page), [
+    live && budgetsCard(live.budgets),
+    hintsCard(report.hints),
+    poolsCard(report),
+  ]);
+  const ranking = tier("ranking", rankingCard(page), [
+    report.reservations && reservationsCard(report.reservations),
+  ]);
+  const chart = (/** @type {Leaf} */ beside) => tier("chart", chartCard(page), [beside]);
+  const chains = chainsCard(report.lock_chains);
+  // What is open now goes below a range that the reader has chosen, and is not mixed into it.
+  if (!top || isRangeChosen()) {
+    const now = top ? [blockers, tier("open", openHoldsCard(top), [nowCard(top, report)])] : [];
+    return [
+      headline(page),
+      chart(fullPools),
+      chains,
+      ranking,
+      findings,
+      ...now,
+      evidenceCard(report),
+    ];
+  }
   return [
     headline(page),
-    tier("chart", chartCard(page), [top ? nowCard(top, report) : fullPools]),
-    tier("ranking", rankingCard(page), [
-      report.reservations && reservationsCard(report.reservations),
-    ]),
-    top && tier("open", openHoldsCard(top), [fullPools]),
-    tier("findings", findingsCard(report.findings), [
-      budgetsCard(page.budgets),
-      hintsCard(report.hints),
-      pools,
-    ]),
-    notes,
+    blockers,
+    chart(nowCard(top, report)),
+    chains,
+    ranking,
+    tier("open", openHoldsCard(top), [fullPools]),
+    findings,
+    evidenceCard(report),
   ];
 }
 
@@ -66,14 +88,19 @@ function tier(key, wide, beside) {
 }
 
 /** @param {Page} page */
-function blank({ top, report }) {
-  const isWaiting = top?.at === null;
-  const next =
-    "This page fills in as soon as ProxySQL logs one. If it stays empty, holdtime doctor checks the set-up.";
-  return html(
-    "section",
-    { id: "blank" },
-    html("h1", {}, isWaiting ? "No statement yet" : report.summary),
-    isWaiting && html("p.quiet", {}, next),
+function blank({ live, report }) {
+  const says = (/** @type {string} */ title, /** @type {string | null} */ next) =>
+    html("section", { id: "blank" }, html("h1", {}, title), next && html("p.quiet", {}, next));
+  if (live && isRangeChosen() && report.duration_seconds === 0) {
+    const kept = live.kept ? `It has ${between(live.kept.since, live.kept.until)}. ` : "";
+    return says(
+      "The sidecar has nothing in this range",
+      `${kept}With --state-dir it keeps 30 days.`,
+    );
+  }
+  if (!live || live.latest !== null) return says(report.summary, null);
+  return says(
+    "No statement yet",
+    "This page fills in as soon as ProxySQL runs one. If it stays empty, holdtime doctor checks the set-up.",
   );
 }

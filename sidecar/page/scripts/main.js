@@ -1,73 +1,126 @@
-// Draws the page from `feed` and `view`, and again whenever either changes.
+// Draws the page from `feed` and the link, and again whenever either changes.
 
+import { watchAim } from "./aim.js";
 import { copyText } from "./clipboard.js";
 import { assignColours } from "./colours.js";
 import { byId, targetOf } from "./dom.js";
-import { feed, follow } from "./feed.js";
+import { feed, follow, refresh } from "./feed.js";
 import { wholePage } from "./layout.js";
+import { learnNames } from "./names.js";
 import { patch } from "./patch.js";
-import { drawReadout, watchPlots } from "./readout.js";
+import { watchPlots } from "./pointer.js";
+import { drawReadout } from "./readout.js";
+import { tabTitle } from "./status.js";
 import { restoreTheme, toggleTheme } from "./theme.js";
-import { NO_TAG, openedTag, view } from "./view.js";
+import { pickedLink } from "./toolbar.js";
+import { amendLink, chosen, fragmentOf, view } from "./view.js";
 
+/** The tag whose panel was last drawn. @type {string | null} */
+let drawnTag = null;
 /** What had the focus before a tag was opened. @type {Element | null} */
 let openedFrom = null;
 
 function draw(isUnasked = false) {
-  if (feed.page) assignColours(feed.page);
+  const focused = document.activeElement;
+  if (feed.page) {
+    assignColours(feed.page);
+    learnNames(feed.page);
+  }
   patch(byId("page"), wholePage(), isUnasked);
   drawReadout(feed.page);
+  document.title = tabTitle();
+
+  // A link that names a tag has no panel to focus until the first figures have come.
+  const tag = feed.page && chosen("tag");
+  if (tag === drawnTag) return;
+  if (drawnTag === null) openedFrom = focused;
+  drawnTag = tag;
+  const next = document.querySelector("#drawer .body") ?? openedFrom;
+  if (next instanceof HTMLElement) next.focus({ preventScroll: true });
+}
+
+const drawAnswer = () => draw(true);
+
+function showLink() {
+  refresh(drawAnswer);
+  draw();
 }
 
 /** @param {HTMLButtonElement} button */
 function act({ dataset, value, previousElementSibling: code }) {
   switch (dataset.action) {
     case "copy":
-      if (code) copyText(code);
+      if (code) copyText(code, value);
       return;
     case "theme":
       return toggleTheme();
     case "pause":
+      feed.isResuming = feed.isPaused;
       feed.isPaused = !feed.isPaused;
+      refresh(drawAnswer);
       // The reader wants to keep what is on the screen.
       return draw(true);
     case "expand":
       if (!view.expanded.delete(value)) view.expanded.add(value);
-      break;
+      return draw();
+    case "pick":
+      view.picking = view.picking ? null : feed.page;
+      return draw();
+    case "evidence":
+      byId("evidence").focus();
+      return;
     case "sort":
-      view.order = value;
-      break;
     case "hostgroup":
-      view.hostgroup = value;
-      break;
+      return amendLink({ [dataset.action]: value });
   }
-  draw();
 }
 
-function showOpenedTag() {
-  if (!document.activeElement?.closest("#drawer")) openedFrom = document.activeElement;
+function closePicker() {
+  view.picking = null;
   draw();
-  const next = document.querySelector("#drawer .body") ?? openedFrom;
-  if (next instanceof HTMLElement) next.focus({ preventScroll: true });
+  document.getElementById("range")?.focus();
 }
 
 addEventListener("click", (event) => {
   const button = targetOf(event, "button");
   if (button instanceof HTMLButtonElement) return act(button);
+  if (targetOf(event, "#picker a")) return void setTimeout(closePicker);
+  if (targetOf(event, "a.period")) scrollTo({ top: 0 });
   const area = targetOf(event, "[data-opens]");
   const selection = getSelection();
   const isSelecting = area && !selection?.isCollapsed && selection?.containsNode(area, true);
   if (area && !isSelecting && !targetOf(event, "a")) {
-    location.hash = area.getAttribute("data-opens") ?? NO_TAG;
+    location.hash = area.getAttribute("data-opens") ?? "";
   }
 });
-addEventListener("keydown", ({ key }) => {
-  if (key === "Escape" && openedTag() !== null) location.hash = NO_TAG;
+addEventListener("input", ({ target }) => {
+  if (target instanceof HTMLSelectElement) amendLink({ sort: target.value });
+  if (target instanceof HTMLInputElement && target.id === "search") {
+    amendLink({ search: target.value });
+  }
 });
-addEventListener("hashchange", showOpenedTag);
+addEventListener("submit", (event) => {
+  event.preventDefault();
+  const link = event.target instanceof HTMLFormElement && pickedLink(event.target);
+  if (!link) return;
+  location.hash = link;
+  closePicker();
+});
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && view.picking) closePicker();
+  else if (event.key === "Escape" && chosen("tag") !== null) location.hash = fragmentOf(null);
+  const first = targetOf(event, "#search") && document.querySelector("#matches a");
+  if (event.key === "Enter" && first instanceof HTMLElement) first.click();
+  if (event.key === "/" && !targetOf(event, "input")) {
+    event.preventDefault();
+    document.getElementById("search")?.focus();
+  }
+});
+addEventListener("hashchange", showLink);
 addEventListener("resize", () => draw(feed.isLive));
 
 restoreTheme();
-watchPlots(() => feed.page);
-showOpenedTag();
-if (feed.isLive) follow(() => draw(true));
+watchPlots();
+watchAim();
+showLink();
+if (feed.isLive) follow(drawAnswer);

@@ -1,20 +1,35 @@
 // Who holds connections at this moment, which only a sidecar knows.
 
 import { html } from "./dom.js";
-import {
-  card,
-  copyable,
-  quiet,
-  shortened,
-  smallPrint,
-  sql,
-  stateBar,
-  swatch,
-  table,
-  tagLink,
-} from "./parts.js";
-import { brief, capitalized, clockTime, count, decimal, duration, unixSeconds } from "./text.js";
+import { hostgroupName } from "./names.js";
+import { alarm, card, quiet, shortened, smallPrint, stateBar, table, tagLink } from "./parts.js";
+import { capitalized, clockTime, count, counted, decimal, unixSeconds } from "./text.js";
 import { fragmentOf } from "./view.js";
+
+/**
+ * The hostgroups that have no connection left.
+ * @param {Top} top
+ */
+export function fullNow(top) {
+  return top.gone ? [] : top.hostgroups.filter((it) => it.size && it.connections >= it.size);
+}
+
+/**
+ * Who has the connections of a full pool, or is the reason for that.
+ * @param {Top} top
+ * @returns {import("./dom.js").Leaf[]}
+ */
+export function whoFills({ blockers: [root], tags: [first], waiting_requests: waiting }) {
+  const queue = waiting ? ` ${counted(waiting, "request")} waiting.` : "";
+  if (root) {
+    return [
+      tagLink(root.tag),
+      ` blocks ${counted(root.blocked_connections, "connection")}.`,
+      queue,
+    ];
+  }
+  return first ? [tagLink(first.tag), ` holds ${count(first.connections)}.`, queue] : [queue];
+}
 
 /**
  * @param {Top} top
@@ -26,9 +41,11 @@ export function nowCard(top, { by, pools }) {
   const bar = (/** @type {Holder} */ it) =>
     stateBar(
       [
-        ["executing", it.running],
+        ["executing", it.running - it.blocked],
+        ["blocked", it.blocked],
         ["idle_in_transaction", it.in_transaction],
         ["pinned", it.pinned],
+        ["idle", it.connections - it.running - it.in_transaction - it.pinned],
       ],
       most,
     );
@@ -46,71 +63,26 @@ export function nowCard(top, { by, pools }) {
     holders,
     ({ tag }) => ({ key: tag, "data-opens": fragmentOf(tag) }),
   );
-  const isInferred = (/** @type {number} */ hostgroup) =>
-    pools.some((pool) => pool.hostgroup === hostgroup && pool.size_inferred);
-  const uses = top.hostgroups.map(({ hostgroup, connections, size }) => {
-    const limit = size === null ? "" : ` of ${isInferred(hostgroup) ? "~" : ""}${count(size)}`;
-    const held = html("strong", {}, count(connections));
-    return html("p.share", { key: hostgroup }, held, `${limit} in hostgroup ${hostgroup}`);
+  const full = fullNow(top);
+  const uses = top.hostgroups.map((it) => {
+    const isInferred = pools.some(
+      (pool) => pool.hostgroup === it.hostgroup && pool.side === it.side && pool.size_inferred,
+    );
+    const limit = it.size === null ? "" : ` of ${isInferred ? "~" : ""}${count(it.size)}`;
+    const [held, name] = [html("strong", {}, count(it.connections)), hostgroupName(it)];
+    const badge = full.includes(it) && alarm("full");
+    return html("p.share", { key: name }, held, `${limit} in ${name}`, badge);
   });
   const total = html("p.share", {}, html("strong", {}, count(top.connections)), " held");
+  const moment = top.at !== null && quiet(`${clockTime(unixSeconds(top.at))} UTC`);
+  if (top.gone) return card("now", "Holding now", null, html("p.empty", {}, "Not known."));
   return card(
     "now",
     "Holding now",
-    top.at !== null && quiet(`${clockTime(unixSeconds(top.at))} UTC`),
+    moment,
     html("div.uses", {}, uses.length > 0 ? uses : total),
     holders.length > 0 && tags,
     more,
-    smallPrint("A single statement is logged when it ends, so it may show only in the mean."),
-  );
-}
-
-/** @param {Top} top */
-export function openHoldsCard(top) {
-  const [holds, more] = shortened("open-holds", top.holds, 4);
-  const warning = html(
-    "p.caution",
-    {},
-    html("b", {}, "KILL on ProxySQL’s admin port only."),
-    " In MySQL the same number is someone else.",
-  );
-  const list =
-    holds.length > 0
-      ? html("ol", { "data-steady": true }, holds.map(openHold))
-      : html("p.empty", {}, "No connection is held in a transaction or by a pin.");
-  const share =
-    holds.length < top.open_holds && quiet(`${holds.length} of ${count(top.open_holds)}`);
-  return card("open-holds", "Oldest open holds", share, warning, list, more);
-}
-
-/** @param {OpenHold} hold */
-function openHold(hold) {
-  const { pin_cause: pin, last_statement: last } = hold;
-  const about = [
-    hold.idle_seconds > 0 && `idle for ${duration(hold.idle_seconds)}`,
-    hold.hostgroup !== null && `hostgroup ${hold.hostgroup}`,
-    hold.client !== null && `client ${brief(hold.client, 64)}`,
-    hold.user !== null && `user ${brief(hold.user, 40)}`,
-    hold.trace_id !== null && `trace ${hold.trace_id}`,
-  ];
-  const state = html(
-    "span.state",
-    {},
-    swatch(pin === null ? "idle_in_transaction" : "pinned"),
-    pin === null ? "in a transaction" : `pinned (${pin})`,
-  );
-  const proxy = hold.proxy === null ? "ProxySQL" : `ProxySQL ${brief(hold.proxy, 40)}`;
-  return html(
-    "li",
-    { key: `${hold.session} ${hold.proxy}` },
-    html("b.age", {}, duration(hold.age_seconds)),
-    html(
-      "div.what",
-      {},
-      html("p.who", {}, tagLink(hold.tag), state),
-      last === null ? quiet("Its last statement is no longer known.") : sql(last),
-      html("p.quiet", {}, about.filter(Boolean).join(" · ")),
-    ),
-    html("div.kill", {}, copyable(hold.kill), quiet(`on the admin port of ${proxy}`)),
+    smallPrint("A short statement is over before it is seen, so it may show only in the mean."),
   );
 }

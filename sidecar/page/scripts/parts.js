@@ -2,15 +2,21 @@
 
 import { colourOf } from "./colours.js";
 import { html } from "./dom.js";
+import { shortName } from "./names.js";
 import { extent, ratio } from "./numbers.js";
-import { brief, count, duration } from "./text.js";
+import { count, duration, durationsLike, printable } from "./text.js";
 import { fragmentOf, view } from "./view.js";
 
 /** @import { Child } from "./dom.js" */
 
 /** @type {{ state: State, label: string, of: (row: Row) => number }[]} */
 export const STATES = [
-  { state: "executing", label: "Executing", of: (row) => row.executing_seconds },
+  {
+    state: "executing",
+    label: "Executing",
+    of: (row) => row.executing_seconds - row.blocked_seconds,
+  },
+  { state: "blocked", label: "Behind a lock", of: (row) => row.blocked_seconds },
   {
     state: "idle_in_transaction",
     label: "Idle in a transaction",
@@ -47,7 +53,8 @@ export function alarm(text) {
 
 /** @param {string | null} tag `null` stands for all that have no series of their own */
 export function tagName(tag, width = 72) {
-  const name = html("bdi", {}, tag === null ? "all others" : brief(tag, width));
+  const text = tag === null ? "all others" : shortName(tag, width);
+  const name = html("bdi", { title: tag !== null && text !== tag && printable(tag) }, text);
   return html("span.tag", {}, html("i.dot", { style: colourOf(tag) }), name);
 }
 
@@ -62,16 +69,17 @@ export function tagLink(tag, width = 72) {
  * @param {string | null} nestedTag
  */
 export function sql(statement, nestedTag = null) {
-  const own = nestedTag !== null && html("bdi.nested", {}, brief(nestedTag, 48));
+  const own = nestedTag !== null && html("bdi.nested", {}, shortName(nestedTag, 48));
   return html("code.sql", {}, own, statement);
 }
 
 /**
  * It copies the <code> beside it, so what is copied is what is shown.
  * @param {string} text
+ * @param {string} where it is to be run
  */
-export function copyable(text) {
-  const button = html("button", { type: "button", "data-action": "copy" }, "Copy");
+export function copyable(text, where = "ProxySQL’s admin port") {
+  const button = html("button", { type: "button", "data-action": "copy", value: where }, "Copy");
   return html("span.copyable", {}, html("code", {}, text), button);
 }
 
@@ -80,8 +88,17 @@ export function swatch(state) {
   return html("i.swatch", { "data-state": state });
 }
 
-export function stateLegend() {
-  const items = STATES.map(({ state, label }) => html("li", {}, swatch(state), label));
+/**
+ * The states to name for these rows. Most periods have no lock to speak of.
+ * @param {Row[]} rows
+ */
+export function statesOf(rows) {
+  return STATES.filter(({ state, of }) => state !== "blocked" || rows.some(of));
+}
+
+/** @param {Row[]} rows */
+export function stateLegend(rows) {
+  const items = statesOf(rows).map(({ state, label }) => html("li", {}, swatch(state), label));
   return html("ul.legend", {}, items);
 }
 
@@ -104,7 +121,9 @@ export function stateBar(parts, whole) {
 export function holdBar(row, whole) {
   const parts = STATES.map(({ state, of }) => /** @type {[State, number]} */ ([state, of(row)]));
   const bar = stateBar(parts, whole);
-  const words = STATES.map(({ label, of }) => `${label}: ${duration(of(row))}`).join(", ");
+  const words = statesOf([row])
+    .map(({ label, of }) => `${label}: ${duration(of(row))}`)
+    .join(", ");
   bar.setAttribute("role", "img");
   bar.setAttribute("title", words);
   return bar;
@@ -125,7 +144,8 @@ export function facts(style, pairs) {
  * @template T
  * @typedef {object} Column
  * @property {string} label
- * @property {(item: T) => Child} cell
+ * @property {(item: T) => Child} [cell]
+ * @property {(item: T) => number} [seconds] in place of `cell`, for durations in one unit
  * @property {string} [style] a class; columns without one are figures
  * @property {Child} [heading] in place of the label
  * @property {boolean} [isSorted]
@@ -141,10 +161,18 @@ export function table(columns, items, attributes = () => ({})) {
   const headings = columns.map(({ label, heading, style = "figure", isSorted }) =>
     html(`th.${style}`, { scope: "col", "aria-sort": isSorted && "descending" }, heading ?? label),
   );
-  const rows = items.map((item) => {
-    const cells = columns.map(({ cell, style = "figure" }) => html(`td.${style}`, {}, cell(item)));
-    return html("tr", attributes(item), cells);
+  const cells = columns.map(({ cell, seconds = () => 0, style = "figure" }) => {
+    const text = durationsLike(items.map(seconds));
+    const time = (/** @type {T} */ item) => (seconds(item) > 0 ? text(seconds(item)) : quiet("0"));
+    return (/** @type {T} */ item) => html(`td.${style}`, {}, (cell ?? time)(item));
   });
+  const rows = items.map((item) =>
+    html(
+      "tr",
+      attributes(item),
+      cells.map((cell) => cell(item)),
+    ),
+  );
   return html("table", {}, html("thead", {}, html("tr", {}, headings)), html("tbody", {}, rows));
 }
 

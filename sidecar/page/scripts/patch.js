@@ -49,29 +49,31 @@ function patchChildren(parent, drawing, isUnasked) {
  * @param {boolean} isUnasked
  */
 function patchElement(node, drawn, isUnasked) {
-  const reason = isUnasked && reasonToKeep(node);
-  if (reason) {
-    node.setAttribute("data-kept", reason);
+  if (isUnasked && isBeingRead(node)) {
+    node.setAttribute("data-kept", "Not updated while text is selected");
     return;
   }
+  // What has been typed or picked stays, until the link says otherwise.
+  const isField = node instanceof HTMLInputElement || node instanceof HTMLSelectElement;
+  const value = isField && drawn.getAttribute("value");
+  const isOutdated = isField && value !== node.getAttribute("value");
   // Whether a <details> is open is up to the reader.
   for (const name of new Set([...node.getAttributeNames(), ...drawn.getAttributeNames()])) {
-    const value = drawn.getAttribute(name);
-    if (name === "open" || value === node.getAttribute(name)) continue;
-    if (value === null) node.removeAttribute(name);
-    else node.setAttribute(name, value);
+    const wanted = drawn.getAttribute(name);
+    if (name === "open" || wanted === node.getAttribute(name)) continue;
+    if (wanted === null) node.removeAttribute(name);
+    else node.setAttribute(name, wanted);
   }
   patchChildren(node, drawn, isUnasked);
+  if (isOutdated && node !== document.activeElement) node.value = value || "";
 }
 
-/** @param {Element} node */
-function reasonToKeep(node) {
-  if (!node.hasAttribute("data-panel")) return null;
+/**
+ * A panel with a KILL in it is never kept, since the KILL must go when its hold does.
+ * @param {Element} node
+ */
+function isBeingRead(node) {
+  if (!node.hasAttribute("data-panel") || node.querySelector("[data-kills]")) return false;
   const selection = getSelection();
-  if (selection && !selection.isCollapsed && selection.containsNode(node, true)) {
-    return "Not updated while text is selected";
-  }
-  // A row that changed between the aim and the click would have the wrong session killed.
-  const isAimedAt = node.querySelector("[data-steady] :is(:hover, :focus-visible)");
-  return isAimedAt && "Not updated while you point at it";
+  return selection && !selection.isCollapsed && selection.containsNode(node, true);
 }

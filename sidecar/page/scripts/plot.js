@@ -2,8 +2,11 @@
 
 import { colourIndex, colourOf } from "./colours.js";
 import { svg } from "./dom.js";
+import { fullRuns } from "./frame.js";
 import { extent, multiples, ratio, roundStep, roundTimeStep, sum } from "./numbers.js";
-import { clockTime, count, dateTime, unixSeconds } from "./text.js";
+import { rangeLink } from "./range.js";
+import { clockTime, count, dateTime } from "./text.js";
+import { showable } from "./toolbar.js";
 import { fragmentOf } from "./view.js";
 
 /** @typedef {"held" | "waiting"} Quantity */
@@ -14,8 +17,8 @@ const HEADROOM = 1.05;
 /** In pixels. */
 const HEIGHTS = { held: 196, waiting: 76 };
 const ABOVE_SCALE = 26;
-/** So that a band still shows where the areas fill the plot. */
-const BAND_ABOVE = 5;
+/** The strip of full periods, above the plot and the name of its limit. */
+const STRIP = { above: 34, height: 10 };
 const PER_TICK = { across: 170, up: 28 };
 
 /**
@@ -40,9 +43,8 @@ export function columnTotals({ series }, quantity) {
  * @param {Chart} chart
  * @param {Hostgroup} hostgroup
  * @param {Quantity} quantity
- * @param {FullPool[]} periods
  */
-export function plot(chart, hostgroup, quantity, periods) {
+export function plot(chart, hostgroup, quantity) {
   const height = HEIGHTS[quantity];
   const highest = Math.max(...columnTotals(hostgroup, quantity), 0.01);
   const limit = quantity === "held" ? hostgroup.limit : null;
@@ -64,13 +66,14 @@ export function plot(chart, hostgroup, quantity, periods) {
   return svg(
     "svg.plot",
     { id: quantity, height, "aria-hidden": "true" },
-    periods.map((period) => band(chart, period, height)),
+    bands(hostgroup, height),
     ticks,
     svg(
       "svg",
       { ...frame, viewBox: `0 ${-top} ${chart.columns} ${top}` },
       areas(hostgroup, quantity),
     ),
+    quantity === "held" && fullStrip(chart, hostgroup),
     limit !== null && limitLine(hostgroup, limit, isOffScale ? null : y(limit)),
   );
 }
@@ -92,6 +95,7 @@ function areas(hostgroup, quantity) {
       key: tag,
       d: `M0 0${there.join("")}${back.reverse().join("")}Z`,
       style: colourOf(tag),
+      "data-tag": tag,
       "data-opens": tag !== null && fragmentOf(tag),
     });
   });
@@ -116,25 +120,44 @@ function limitLine(hostgroup, limit, y) {
 }
 
 /**
- * The more of the period someone was waiting, the stronger its shade.
- * @param {Chart} chart
- * @param {FullPool} period
+ * The more of a column the pool was full, the stronger its shade.
+ * @param {Hostgroup} hostgroup
  * @param {number} height
  */
-function band(chart, period, height) {
-  const from = Math.max(across(chart, unixSeconds(period.start)), 0);
-  const to = Math.min(across(chart, unixSeconds(period.end)), 1);
-  const opacity = 0.3 + 0.7 * ratio(period.full_seconds, period.duration_seconds);
-  const width = extent(Math.max(to - from, 0.002));
-  const box = { x: extent(from), y: -BAND_ABOVE, width, height: height + BAND_ABOVE };
-  return to >= from && svg("rect.band", { ...box, opacity });
+function bands({ full }, height) {
+  const shaded = full.map(
+    (share, x) =>
+      share > 0 && svg("rect.band", { x, width: 1, height: 1, opacity: 0.3 + 0.7 * share }),
+  );
+  return svg(
+    "svg.bands",
+    { height, viewBox: `0 0 ${full.length} 1`, preserveAspectRatio: "none" },
+    shaded,
+  );
+}
+
+/**
+ * A click on one of its pieces shows that period.
+ * @param {Chart} chart
+ * @param {Hostgroup} hostgroup
+ */
+function fullStrip({ start, step_seconds: step, columns }, hostgroup) {
+  return fullRuns(hostgroup).map(({ first, end }) =>
+    svg("rect.full-run", {
+      x: extent(first / columns),
+      width: extent((end - first) / columns),
+      y: -STRIP.above,
+      height: STRIP.height,
+      "data-opens": rangeLink(showable({ since: start + first * step, until: start + end * step })),
+    }),
+  );
 }
 
 /**
  * @param {Chart} chart
  * @param {number} at in Unix seconds
  */
-function across(chart, at) {
+export function across(chart, at) {
   return ratio(at - chart.start, chart.columns * chart.step_seconds);
 }
 

@@ -2,6 +2,7 @@
 
 import { colourOf } from "./colours.js";
 import { html } from "./dom.js";
+import { hostgroupName } from "./names.js";
 import { extent } from "./numbers.js";
 import { alarm, card, facts, quiet, shortened, table, tagLink } from "./parts.js";
 import {
@@ -15,6 +16,7 @@ import {
   percent,
   unixSeconds,
 } from "./text.js";
+import { periodLink } from "./toolbar.js";
 
 /** @param {Summary} report */
 export function fullPoolsCard(report) {
@@ -23,8 +25,12 @@ export function fullPoolsCard(report) {
   const [periods, more] = shortened("full-pools", worstFirst, 3);
   const hasDays = report.start.slice(0, 10) !== report.end.slice(0, 10);
   const items = periods.map((period, index) => fullPeriod(period, index === 0, hasDays));
-  const order = worstFirst.length > 1 && quiet("worst first");
-  return card("full-pools", "While a pool was full", order, items, more);
+  const isCut = report.full_periods > worstFirst.length;
+  const words = isCut
+    ? `${worstFirst.length} of ${count(report.full_periods)}, worst first`
+    : "worst first";
+  const order = worstFirst.length > 1 && quiet(words);
+  return card("full-pools", "While requests waited", order, items, more);
 }
 
 /**
@@ -33,13 +39,14 @@ export function fullPoolsCard(report) {
  * @param {boolean} hasDays the report has more than one
  */
 function fullPeriod(period, isOpen, hasDays) {
-  const { start, end, proxy, hostgroup } = period;
-  const [from, to] = [start, end].map((it) => clockTime(unixSeconds(it)));
-  const pool = `${proxy === null ? "" : `${proxy}, `}hostgroup ${hostgroup}`;
+  const { start, end } = period;
+  const [since, until] = [unixSeconds(start), unixSeconds(end)];
+  const time = hasDays ? between(since, until) : `${clockTime(since)} to ${clockTime(until)}`;
+  const pool = hostgroupName(period);
   const summary = html(
     "summary",
     {},
-    html("b", {}, hasDays ? between(start, end) : `${from} to ${to}`),
+    html("a.period", { href: periodLink(start, end), title: "Show this period" }, time),
     html("span.aside", {}, `${duration(period.waiting_seconds)} waiting~`),
     html(
       "span.quiet.line",
@@ -67,19 +74,13 @@ function parties(all) {
   return [html("span.meter", {}, shares), html("ul", {}, named)];
 }
 
-/** @param {Page} page */
-export function poolsCard({ report, top }) {
+/** @param {Summary} report */
+export function poolsCard(report) {
   if (report.pools.length === 0) return null;
   const [pools, more] = shortened("pools", report.pools, 8);
   const server = (/** @type {Pool} */ pool) => [
     brief(pool.server, 64),
-    html(
-      "span.quiet.line",
-      {},
-      pool.proxy !== null && `${brief(pool.proxy, 40)}, `,
-      `hostgroup ${pool.hostgroup}`,
-      pool.ran_full && alarm("ran full"),
-    ),
+    html("span.quiet.line", {}, hostgroupName(pool), pool.ran_full && alarm("ran full")),
   ];
   const size = (/** @type {Pool} */ { size, size_inferred }) =>
     size === null ? quiet("unknown") : `${size_inferred ? "~" : ""}${count(size)}`;
@@ -88,7 +89,7 @@ export function poolsCard({ report, top }) {
     { label: "Server", style: "text", cell: server },
     { label: "Size", cell: size },
     { label: "Mean", cell: (pool) => decimal(pool.mean_connections) },
+    { label: "Peak", cell: (pool) => count(pool.peak_connections) },
   ];
-  if (!top) columns.push({ label: "Peak", cell: (pool) => count(pool.peak_connections) });
   return card("pools", "Pools", null, table(columns, pools), more);
 }

@@ -1,74 +1,71 @@
-// The values of the chart's column under the pointer, or of the one chosen with the arrow keys.
+// What is drawn over the chart: the values of one column, or the range that is being marked.
 
-import { fullPeriods, shownHostgroup } from "./chart.js";
-import { byId, html, targetOf } from "./dom.js";
+import { shownHostgroup } from "./chart.js";
+import { byId, html } from "./dom.js";
+import { frameOf } from "./frame.js";
 import { clamp, sum } from "./numbers.js";
 import { alarm, table, tagName } from "./parts.js";
-import { layers } from "./plot.js";
-import { clockTime, decimal, unixSeconds } from "./text.js";
-import { fragmentOf } from "./view.js";
+import { across, layers } from "./plot.js";
+import { clockTime, dateTime, decimal, duration, percent } from "./text.js";
 
 const CLEARANCE = 14;
+const AXIS_HEIGHT = 22;
 
-/**
- * How far across the plots, from 0 to 1, and the fragment of the tag whose area is there.
- * @type {{ share: number, fragment?: string | null | undefined } | null}
- */
-let cursor = null;
-
-/** @param {() => Page | null} currentPage */
-export function watchPlots(currentPage) {
-  const moveTo = (/** @type {typeof cursor} */ place) => {
-    if (place === cursor) return;
-    cursor = place;
-    drawReadout(currentPage());
-  };
-  addEventListener("pointermove", (event) => {
-    const box = targetOf(event, "#plots")?.getBoundingClientRect();
-    const fragment = targetOf(event, ".area")?.getAttribute("data-opens");
-    moveTo(box ? { share: (event.clientX - box.left) / box.width, fragment } : null);
-  });
-  addEventListener("keydown", (event) => {
-    const columns = currentPage()?.chart.columns;
-    const direction = Number(event.key === "ArrowRight") - Number(event.key === "ArrowLeft");
-    if (!columns || !direction || event.altKey || !targetOf(event, "#plots")) return;
-    event.preventDefault();
-    const stride = (direction * (event.shiftKey ? 10 : 1)) / columns;
-    const share = cursor ? cursor.share + stride : Number(direction < 0);
-    moveTo({ share: clamp(share, 0.5 / columns, 1 - 0.5 / columns) });
-  });
-  for (const type of ["focusout", "scroll", "hashchange"])
-    addEventListener(type, () => moveTo(null));
-  document.documentElement.addEventListener("pointerleave", () => moveTo(null));
-}
+export const pointing = {
+  /**
+   * How far across the plots, from 0 to 1, and the tag whose area is there.
+   * @type {{ share: number, tag?: string | null | undefined } | null}
+   */
+  cursor: null,
+  /** @type {Period | null} */
+  marked: null,
+};
 
 /** @param {Page | null} page */
 export function drawReadout(page) {
-  const hostgroup = page && shownHostgroup(page.chart);
+  const { cursor, marked } = pointing;
+  const chart = page && frameOf(page);
+  const hostgroup = chart && shownHostgroup(chart);
   const box = document.getElementById("plots")?.getBoundingClientRect();
-  if (!cursor || !hostgroup || !box) return byId("readout").replaceChildren();
+  if (!hostgroup || !box) return byId("readout").replaceChildren();
+  const upright = `top: ${box.top}px; height: ${box.height - AXIS_HEIGHT}px`;
+  if (marked) return byId("readout").replaceChildren(brush(chart, marked, box, upright));
+  if (!cursor) return byId("readout").replaceChildren();
 
-  const { columns } = page.chart;
-  const column = clamp(Math.floor(cursor.share * columns), 0, columns - 1);
-  const x = box.left + ((column + 0.5) / columns) * box.width;
-  const rule = html("div.rule", {
-    style: `left: ${x}px; top: ${box.top}px; height: ${box.height - 22}px`,
-  });
-  const values = columnValues(page, hostgroup, column);
+  const column = clamp(Math.floor(cursor.share * chart.columns), 0, chart.columns - 1);
+  const x = box.left + ((column + 0.5) / chart.columns) * box.width;
+  const rule = html("div.rule", { style: `left: ${x}px; ${upright}` });
+  const values = columnValues(chart, hostgroup, column);
   byId("readout").replaceChildren(rule, values);
-  const { width } = values.getBoundingClientRect();
-  const fitsRight = x + CLEARANCE + width < box.right;
-  const left = Math.max(fitsRight ? x + CLEARANCE : x - CLEARANCE - width, 4);
-  values.setAttribute("style", `left: ${left}px; top: ${Math.max(box.top, 60)}px`);
+  const { width, height } = values.getBoundingClientRect();
+  const [right, left] = [x + CLEARANCE, x - CLEARANCE - width];
+  let place = { left: right + width < box.right ? right : left, top: Math.max(box.top, 60) };
+  if (place.left < 0) {
+    // On a phone it goes where it does not cover the chart.
+    const top = box.bottom + height < innerHeight ? box.bottom : box.top - height - CLEARANCE;
+    place = { left: (innerWidth - width) / 2, top: Math.max(top, 4) };
+  }
+  values.setAttribute("style", `left: ${place.left}px; top: ${place.top}px`);
 }
 
 /**
- * @param {Page} page
+ * @param {Chart} chart
+ * @param {Period} marked
+ * @param {DOMRect} box
+ * @param {string} upright
+ */
+function brush(chart, { since, until }, box, upright) {
+  const x = (/** @type {number} */ at) => box.left + clamp(across(chart, at), 0, 1) * box.width;
+  const style = `left: ${x(since)}px; width: ${x(until) - x(since)}px; ${upright}`;
+  return html("div.brush", { style }, html("b", {}, duration(until - since)));
+}
+
+/**
+ * @param {Chart} chart
  * @param {Hostgroup} hostgroup
  * @param {number} column
  */
-function columnValues(page, hostgroup, column) {
-  const { start, step_seconds: step } = page.chart;
+function columnValues({ start, step_seconds: step, columns }, hostgroup, column) {
   const at = start + column * step;
   const rows = layers(hostgroup)
     .reverse()
@@ -76,7 +73,7 @@ function columnValues(page, hostgroup, column) {
       name: tagName(tag),
       held: held[column] ?? 0,
       waiting: waiting[column] ?? 0,
-      isPointedAt: tag !== null && fragmentOf(tag) === cursor?.fragment,
+      isPointedAt: tag !== null && tag === pointing.cursor?.tag,
     }));
   rows.push({
     name: html("b", {}, hostgroup.limit === null ? "Total" : `Total, of ${hostgroup.limit}`),
@@ -84,11 +81,10 @@ function columnValues(page, hostgroup, column) {
     waiting: sum(rows.map((row) => row.waiting)),
     isPointedAt: false,
   });
-  const isFull = fullPeriods(page, hostgroup).some(
-    (it) => unixSeconds(it.start) < at + step / 2 && at + step / 2 < unixSeconds(it.end),
-  );
-  const time = `${clockTime(at, Number.isInteger(step) ? 0 : 1)} UTC`;
-  const heading = [html("time", {}, time), isFull && alarm("full at times")];
+  const full = hostgroup.full[column] ?? 0;
+  const clock = clockTime(at, Number.isInteger(step) ? 0 : 1);
+  const time = `${columns * step >= 86_400 ? dateTime(at).slice(5, 16) : clock} UTC`;
+  const heading = [html("time", {}, time), full > 0 && alarm(`${percent(full)} full`)];
   const figures = table(
     [
       { label: "Time", heading, style: "name", cell: (row) => row.name },

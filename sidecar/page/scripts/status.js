@@ -1,11 +1,19 @@
-// What the figures cover, and whether they can be trusted.
+// Where the figures are from, how fresh they are, and what the reader must know first.
 
+import { archive, askedOfArchive } from "./archive.js";
 import { html, svg } from "./dom.js";
-import { feed } from "./feed.js";
-import { between, clockTime, counted, duration, unixSeconds } from "./text.js";
+import { feed, isFresh } from "./feed.js";
+import { hostgroupName, shortName } from "./names.js";
+import { fullNow, whoFills } from "./now.js";
+import { unusableNotice } from "./quality.js";
+import { askedRange, isRangeChosen, rangeError } from "./range.js";
+import { between, clockTime, count, counted, duration, printable } from "./text.js";
+import { chosen, view } from "./view.js";
 
 /** A log that is further behind than this, in seconds, is not called live. */
 const LATE = 60;
+/** More would push the figures off a phone’s screen. */
+const WARNINGS_ON_TOP = 2;
 
 export function masthead() {
   const mark = svg(
@@ -41,10 +49,25 @@ export function masthead() {
 }
 
 function scope() {
-  if (!feed.page || feed.page.report.events === 0) return null;
-  const { start, end, duration_seconds, events, proxies } = feed.page.report;
+  const { events = 0, proxies = 0 } = feed.page?.report ?? {};
   const source = proxies > 1 ? ` of ${proxies} proxies` : "";
-  return `${between(start, end)} · ${duration(duration_seconds)} · ${counted(events, "event")}${source}`;
+  const parts = [feed.isLive && location.host, events > 0 && counted(events, "event") + source];
+  return parts.filter(Boolean).join(" · ");
+}
+
+/** What differs between two tabs comes first, since a tab shows only the start. */
+export function tabTitle() {
+  const { page } = feed;
+  const tag = chosen("tag") ?? page?.subject;
+  const isFull = page?.live && isFresh() && fullNow(page.live.top).length > 0;
+  const parts = [
+    isFull && "Full now",
+    tag && shortName(tag, 64),
+    page && (archive || isRangeChosen()) && between(page.since, page.until),
+    feed.isLive && location.host,
+    "holdtime",
+  ];
+  return printable(parts.filter(Boolean).join(" · "));
 }
 
 function freshness() {
@@ -55,44 +78,88 @@ function freshness() {
   if (feed.isPaused) return status("paused", feed.page ? `Paused, ${age} old` : "Paused");
   if (feed.failure) return status("lost", feed.page ? `Stale, ${age} old` : "No answer");
   if (!feed.page) return status("paused", "Connecting");
-  if (feed.page.is_past) return status("paused", "Log silent");
-  return lag() > LATE ? status("paused", `${duration(lag())} behind`) : status("live", "Live");
+  if (!isFresh()) return status("paused", `Updating, ${age} old`);
+  if (feed.page.live?.top.gone) return status("lost", "Source gone");
+  return lag() > LATE ? status("paused", `Log ${duration(lag())} old`) : status("live", "Live");
 }
 
 function lag() {
-  const at = feed.page?.top?.at;
-  return at ? feed.receivedAt - unixSeconds(at) : 0;
+  const latest = feed.page?.live?.latest;
+  return latest ? feed.receivedAt - latest : 0;
+}
+
+/**
+ * @param {string} kind
+ * @param {string} title
+ * @param {import("./dom.js").Child} text
+ */
+function notice(kind, title, text) {
+  const role = kind === "lost" && "alert";
+  return html(`p.notice.${kind}`, { role }, html("b", {}, title), " ", text);
 }
 
 export function notices() {
   const { page, failure } = feed;
-  /** @type {(kind: string, title: string, text: string) => Element} */
-  const notice = (kind, title, text) =>
-    html(`p.notice.${kind}`, { role: kind === "lost" && "alert" }, html("b", {}, title), " ", text);
   const since = page
     ? `These figures are old: they are from ${clockTime(feed.receivedAt)} UTC. `
     : "";
   const retry = feed.isPaused ? "" : "The page keeps trying.";
-  const breaches = page?.budgets.filter((check) => check.breached) ?? [];
-  const others = breaches.length > 1 ? ` And ${breaches.length - 1} more, under Budgets.` : "";
+  const error = rangeError();
+  const warnings = [
+    ...new Set([...(page?.report.warnings ?? []), ...(page?.live?.top.warnings ?? [])]),
+  ].filter((warning) => warning !== page?.live?.top.gone);
+  const further = html(
+    "button.more",
+    { type: "button", "data-action": "expand", value: "warnings" },
+    `Show ${counted(warnings.length - WARNINGS_ON_TOP, "more warning")}`,
+  );
+  const isCut = warnings.length > WARNINGS_ON_TOP + 1 && !view.expanded.has("warnings");
   return html(
     "div",
     { id: "notices" },
     failure !== null && notice("lost", `${failure}.`, since + retry),
-    page?.is_past &&
-      notice(
-        "past",
-        "The log has gone silent.",
-        `This is what it last showed, ${between(page.report.start, page.report.end)}.`,
-      ),
-    !page?.is_past &&
-      lag() > LATE &&
-      notice(
-        "past",
-        `The log is ${duration(lag())} behind this browser’s clock.`,
-        "It is old, the sidecar is catching up, or a clock is wrong.",
-      ),
-    page?.report.warnings.map((warning) => notice("warning", "Warning.", warning)),
-    breaches[0] && notice("breach", "Over budget.", (breaches[0].reason ?? "") + others),
+    page?.live && liveNotices(page.live),
+    error !== null && notice("past", "The link’s range is left out.", error),
+    page && rangeNotice(page),
+    page && unusableNotice(page.report),
+    warnings
+      .slice(0, isCut ? WARNINGS_ON_TOP : Infinity)
+      .map((it) => notice("warning", "Warning.", it)),
+    isCut && further,
   );
+}
+
+/** @param {Live} live */
+function liveNotices({ top, budgets }) {
+  if (top.gone) return notice("lost", "Nothing is counted now, and no KILL is offered.", top.gone);
+  const full = fullNow(top).map(
+    (it) =>
+      `${count(it.connections)} of ${count(it.size ?? 0)} connections in ${hostgroupName(it)}. `,
+  );
+  const when = isFresh() && !feed.isPaused ? "now" : `at ${clockTime(feed.receivedAt)} UTC`;
+  const breaches = budgets.filter((check) => check.breached);
+  const others = breaches.length > 1 ? ` And ${breaches.length - 1} more, under Budgets.` : "";
+  const why = "Nothing has been logged since, the sidecar is catching up, or a clock is wrong.";
+  return [
+    full.length > 0 && notice("full", `Full ${when}:`, [...full, ...whoFills(top)]),
+    lag() > LATE && notice("past", `The newest statement is ${duration(lag())} old.`, why),
+    breaches[0] && notice("breach", "Over budget.", (breaches[0].reason ?? "") + others),
+  ];
+}
+
+/**
+ * Says so when the figures are for another range than the link's.
+ * @param {Page} page
+ */
+function rangeNotice({ since, until, live }) {
+  const asked = askedRange();
+  if (live || !archive || !isRangeChosen()) return null;
+  const wanted = askedOfArchive(archive, asked);
+  if (wanted.since >= wanted.until) {
+    return notice("past", "This file has nothing in that range.", "All of it is shown.");
+  }
+  const off = Math.abs(wanted.since - since) + Math.abs(wanted.until - until);
+  const title = `This is the nearest range that the file has to ${between(wanted.since, wanted.until)}.`;
+  const exact = "holdtime report with --since and --until gives any range.";
+  return off > (until - since) / 50 && notice("past", title, exact);
 }

@@ -1,10 +1,15 @@
-// Numbers as people read them, and text from the log made safe to show. It follows output/text.rs.
+// Numbers as people read them, and text from the log made safe to show. It follows render/text.rs.
 
 const UNPRINTABLE = /[\p{Cc}\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]/gu;
 const SHORT_ESCAPES = new Map([
   ["\n", "\\n"],
   ["\r", "\\r"],
   ["\t", "\\t"],
+]);
+const COLUMN_UNITS = /** @type {const} */ ([
+  { name: "ms", seconds: 0.001, from: 0 },
+  { name: "s", seconds: 1, from: 0.9995 },
+  { name: "h", seconds: 3600, from: 99_999.5 },
 ]);
 
 /** @param {string} text */
@@ -62,6 +67,22 @@ export function duration(seconds) {
 }
 
 /**
+ * Gives all of a column's durations in one unit, so that they can be compared at a glance.
+ * @param {number[]} column in seconds
+ * @returns {(seconds: number) => string}
+ */
+export function durationsLike(column) {
+  const longest = Math.max(0, ...column);
+  const unit = COLUMN_UNITS.findLast(({ from }) => longest >= from) ?? COLUMN_UNITS[0];
+  return (seconds) => {
+    const value = seconds / unit.seconds;
+    if (value === 0) return "0";
+    if (value < 0.0005) return `<0.001${unit.name}`;
+    return `${value < 0.0995 ? fixed(value, 3) : decimal(value)}${unit.name}`;
+  };
+}
+
+/**
  * Never rounds a part up to the whole, or down to nothing.
  * @param {number} share
  */
@@ -108,12 +129,12 @@ export function clockTime(at, digits = 0) {
 }
 
 /**
- * Two timestamps to the second, with their day once.
- * @param {string} start
- * @param {string} end
+ * Two times to the second, with their day once. A period of a few seconds gets tenths.
+ * @param {number} since in Unix seconds
+ * @param {number} until
  */
-export function between(start, end) {
-  const [from, to] = [dateTime(unixSeconds(start)), dateTime(unixSeconds(end))];
+export function between(since, until) {
+  const [from, to, end] = [dateTime(since), dateTime(until), until - since < 5 ? 21 : 19];
   const isSameDay = from.slice(0, 10) === to.slice(0, 10);
-  return `${from.slice(0, 19)} to ${to.slice(isSameDay ? 11 : 0, 19)} UTC`;
+  return `${from.slice(0, end)} to ${to.slice(isSameDay ? 11 : 0, end)} UTC`;
 }

@@ -55,8 +55,8 @@ function waterfall(stretches, whole) {
   const scale = html("span.scale", {}, html("span", {}, "0"), html("span", {}, duration(whole)));
   const lines = table(
     [
-      { label: "At", style: "figure.medium", cell: (it) => quiet(`+${duration(it.offset)}`) },
-      { label: "For", cell: (it) => duration(it.seconds) },
+      { label: "At", style: "figure.medium.quiet", seconds: (it) => it.offset },
+      { label: "For", seconds: (it) => it.seconds },
       { label: "When", heading: scale, style: "drawing", cell: track },
       { label: "What", style: "text", cell: (it) => it.what },
     ],
@@ -67,19 +67,20 @@ function waterfall(stretches, whole) {
 }
 
 /** @param {Line} line */
-function lineText({ statement, nested_tag, errno, cause, folded_statements: folded }) {
+function lineText({ state, statement, nested_tag, errno, cause, folded_statements: folded }) {
   if (statement !== null)
     return [sql(statement, nested_tag), errno !== null && alarm(`error ${errno}`)];
   if (cause !== null) return quiet(`pinned (${cause})`);
   if (folded !== null) return quiet(`${counted(folded, "statement")} and the time between`);
-  return quiet("idle in the transaction");
+  return quiet(state === "executing" ? "not shown by any source" : "idle in the transaction");
 }
 
 /**
  * The strips share one scale.
  * @param {WorstHold[]} holds
+ * @param {boolean} isLive
  */
-export function worstHolds(holds) {
+export function worstHolds(holds, isLive) {
   const longest = Math.max(...holds.map((hold) => hold.hold_seconds));
   return holds.map((hold, index) => {
     const stretches = hold.timeline.map((line) => ({
@@ -93,15 +94,15 @@ export function worstHolds(holds) {
       {},
       html("b", {}, duration(hold.tag_seconds)),
       hold.tag_seconds < hold.hold_seconds && quiet(`of a hold of ${duration(hold.hold_seconds)}`),
-      quiet(`session ${hold.session}, client ${brief(hold.client, 48)}`),
+      hold.session !== null && quiet(`session ${hold.session}, client ${brief(hold.client, 48)}`),
       hold.outcome === "abandoned" && alarm("abandoned"),
-      hold.outcome === "unknown" && quiet("its end is not in the log"),
+      hold.is_open && isLive && alarm("still open"),
+      (hold.is_open ? !isLive : hold.outcome === "unknown") && quiet("its end is not in the log"),
       html("span.aside", {}, `${dateTime(unixSeconds(hold.start))} UTC`),
       strip(stretches, longest),
     );
     const who = facts("inline", [
       ["proxy", hold.proxy],
-
       ["user", hold.user],
       ["hostgroup", hold.hostgroup?.toString()],
       ["server", hold.server],

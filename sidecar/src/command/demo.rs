@@ -4,7 +4,6 @@ use holdtime_core::parse;
 use holdtime_core::settings::ProxySettings;
 
 use super::report::ViewArgs;
-use super::source;
 use crate::error::Error;
 use crate::input::{Input, Options};
 
@@ -33,6 +32,5 @@ pub(super) fn run(args: Args) -> Result<(), Error> {
     let (by, details, literals) = (wanted.by, wanted.has_single_holds(), wanted.literals);
     let parse = parse::Options { by, details, literals, ..parse::Options::default() };
     let options = Options { settings: Some(settings), parse, ..Options::default() };
-    let input = Input::of_streams(LOGS, &options)?;
-    args.view.print(&source::read(input, &options, &wanted, |_| Ok(()))?)
+    args.view.show(Input::of_streams(LOGS, &options)?, &options)
 }

@@ -1,5 +1,6 @@
 //! `holdtime report`.
 
+use std::io;
 use std::num::NonZeroUsize;
 
 use holdtime_core::parse::GroupBy;
@@ -8,6 +9,8 @@ use holdtime_core::profile::Detail;
 use super::scope::{LiteralArgs, PathArgs, ScopeArgs};
 use super::source::{self, Wanted};
 use crate::error::Error;
+use crate::input::{Input, Options};
+use crate::page::{self, Slices};
 use crate::render::{self, Printable, Report};
 use crate::summary::Summary;
 
@@ -67,7 +70,23 @@ impl ViewArgs {
         Wanted { by: self.by, detail, literals: self.literals.literals, is_named: None }
     }
 
-    pub fn print(&self, summary: &Summary) -> Result<(), Error> {
+    /// Reads logs, and prints their report.
+    pub fn show(&self, input: Input, options: &Options) -> Result<(), Error> {
+        let mut slices = Slices::new(input.window);
+        let summary = source::read(input, options, &self.wanted(), |batch| {
+            if self.format == Format::Html {
+                slices.add(batch);
+            }
+            Ok(())
+        })?;
+        self.print(&summary, |whole| page::saved(whole, slices))
+    }
+
+    fn print(
+        &self,
+        summary: &Summary,
+        page: impl FnOnce(&Summary) -> io::Result<String>,
+    ) -> Result<(), Error> {
         let report = Report::of(summary);
         let format = match self.format {
             Format::Table => render::Format::Table,
@@ -77,12 +96,13 @@ impl ViewArgs {
                 render::warn(&report.warnings);
                 return render::print(|out| render::write_csv(&report, out));
             }
-            Format::Html => return Err(Error::Usage("the page is not built yet".into())),
+            Format::Html => return render::print(|out| out.write_all(page(summary)?.as_bytes())),
         };
         render::print(|out| report.write(format, self.top.get(), out))
     }
 }
 
 pub(super) fn run(args: Args) -> Result<(), Error> {
-    args.view.print(&source::summary(&args.paths.paths, &args.scope, &args.view.wanted())?)
+    let options = args.view.wanted().options(&args.scope)?;
+    args.view.show(Input::open(&args.paths.paths, &options)?, &options)
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::chromium::Browser;
+use crate::log::{Log, SECOND, SELECT};
 use crate::saved::open_capture;
 
 /// Takes the plot and the hostgroup. Gives, for each column, the point in the middle of each layer
@@ -21,14 +22,14 @@ const SURVEY: &str = "
         const x = Math.round(left + (column + 0.5) / chart.columns * width);
         const expect = (at, wanted) => {
             const area = document.elementFromPoint(x, at).closest('.area');
-            const found = area && (area.dataset.opens ?? 'others');
+            const found = area && (area.dataset.tag ?? 'others');
             if (found !== wanted) wrong.push({ column, at, wanted, found });
         };
         let floor = 0;
         for (const { tag, [quantity]: values } of series) {
-            const [bottom, top] = [y(floor), y(floor += values[column])];
+            const [bottom, top] = [y(floor), y(floor += values[column] ?? 0)];
             if (bottom - top < 4) continue;
-            for (const at of [bottom - 1.5, top + 1.5]) expect(at, tag ? `#tag=${tag}` : 'others');
+            for (const at of [bottom - 1.5, top + 1.5]) expect(at, tag ?? 'others');
             hits.push({ tag, column, value: values[column], point: [x, Math.round((bottom + top) / 2)] });
         }
         expect(y(floor) - 1.5, null);
@@ -75,12 +76,13 @@ pub fn a_full_pool_is_drawn_against_its_limit_with_its_waiting(browser: &Browser
     // How many seconds each edge of each band is off, by the labels of the time axis.
     let errors = browser.value(
         "(() => {
-            const { full_pools } = JSON.parse($('#data').textContent).report;
+            const { start, step_seconds: step, hostgroups: [{ full }] } = JSON.parse($('#data').textContent).chart;
+            const starts = full.flatMap((share, column) => share > 0 ? [start + column * step] : []);
             const [[t0, x0], [t1, x1]] = $$('.time-axis g').map((it) =>
                 [Date.parse(`2026-12-25T${it.textContent}Z`), it.firstChild.getBoundingClientRect().x]);
-            const error = (x, time) => (t0 + (x - x0) / (x1 - x0) * (t1 - t0) - Date.parse(time)) / 1000;
+            const error = (x, time) => (t0 + (x - x0) / (x1 - x0) * (t1 - t0)) / 1000 - time;
             return $$('#held .band').map((it) => it.getBoundingClientRect()).flatMap((box, index) =>
-                [error(box.left, full_pools[index].start), error(box.right, full_pools[index].end)]);
+                [error(box.left, starts[index]), error(box.right, starts[index] + step)]);
         })()",
     );
     assert!(!errors.as_array().unwrap().is_empty());
@@ -103,4 +105,26 @@ pub fn each_hostgroup_has_a_chart(browser: &Browser) {
         browser.assert_shows("[aria-pressed=true]", &[&format!("hostgroup {hostgroup}"), "full"]);
         assert_near(&survey(browser, "held", hostgroup)["limit"], limit);
     }
+}
+
+pub fn every_one_of_400_full_periods_is_counted_and_shaded(browser: &Browser) {
+    let mut log = Log::new(4000 * SECOND);
+    log.now -= log.now % SECOND;
+    for _ in 0..400 {
+        let start = log.now;
+        log.transaction(1, "checkout", SELECT, 4 * SECOND - SECOND / 50);
+        log.sent_at(start + SECOND / 100, 2, "browse", "SELECT name FROM products WHERE id = 7");
+        log.now = start + 8 * SECOND;
+    }
+    log.statement(2, "browse", "SELECT 1");
+    browser.open_saved(&["report", log.folder(), "--pool-size", "1"]);
+    browser.assert_shows(".key-figures", &["Pool full 26.7m 50% of the time"]);
+    browser.assert_shows("#full-pools", &["100 of 400"]);
+    let is_each_tenth_shaded = "Array.from({ length: 10 }, (_, tenth) => {
+        const { left, width } = $('#held').getBoundingClientRect();
+        return $$('#held .band').some((it) =>
+            Math.floor(10 * (it.getBoundingClientRect().left + 1 - left) / width) === tenth);
+    })";
+    assert_eq!(browser.value(is_each_tenth_shaded), json!([true; 10].to_vec()));
+    browser.assert_sound();
 }

@@ -106,6 +106,13 @@ impl Browser {
         self.until(&format!("innerWidth === {width}"));
     }
 
+    /// A narrow screen that is touched, and has no mouse.
+    pub fn become_a_phone(&self) {
+        let size = json!({ "width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": true });
+        self.devtools("Emulation.setDeviceMetricsOverride", size);
+        self.devtools("Emulation.setTouchEmulationEnabled", json!({ "enabled": true }));
+    }
+
     pub fn open(&self, url: &str) {
         self.post("/url", json!({ "url": url }));
     }
@@ -119,6 +126,10 @@ impl Browser {
         let url = url::Url::from_file_path(path).unwrap().to_string();
         self.open(&url);
         url
+    }
+
+    pub fn back(&self) {
+        self.post("/back", json!({}));
     }
 
     pub fn reload(&self) {
@@ -186,9 +197,45 @@ impl Browser {
         ));
     }
 
+    /// Presses a "mouse" or a "touch" on an element, moves it, and lets go. The places are shares
+    /// of the element's width, so one place alone is a click or a tap.
+    pub fn stroke(&self, pointer: &str, selector: &str, places: &[f64]) {
+        let points = self.run(
+            "const element = $(arguments[0]);
+            element.scrollIntoView({ block: 'center' });
+            const { left, width, top, height } = element.getBoundingClientRect();
+            const points = arguments[1].map((share) =>
+                ({ type: 'pointerMove', x: Math.round(left + share * width), y: Math.round(top + height / 2) }));
+            return new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(() => done(points))))",
+            json!([selector, places]),
+        );
+        let mut actions = points.as_array().unwrap().clone();
+        actions.insert(1, json!({ "type": "pointerDown", "button": 0 }));
+        actions.push(json!({ "type": "pointerUp", "button": 0 }));
+        self.act(pointer, actions.into());
+    }
+
     fn mouse(&self, actions: Value) {
-        let mouse = json!({ "type": "pointer", "id": "mouse", "actions": actions });
-        self.post("/actions", json!({ "actions": [mouse] }));
+        self.act("mouse", actions);
+    }
+
+    fn act(&self, pointer: &str, actions: Value) {
+        let kind = json!({ "pointerType": pointer });
+        let source =
+            json!({ "type": "pointer", "id": pointer, "parameters": kind, "actions": actions });
+        self.post("/actions", json!({ "actions": [source] }));
+    }
+
+    pub fn type_text(&self, text: &str) {
+        text.chars().for_each(|key| self.press(key));
+    }
+
+    /// A value in the link's fragment.
+    #[track_caller]
+    pub fn linked(&self, name: &str) -> String {
+        let value = format!("new URLSearchParams(location.hash.slice(1)).get('{name}')");
+        self.until(&value);
+        self.value(&value).as_str().unwrap().into()
     }
 
     pub fn press(&self, key: char) {

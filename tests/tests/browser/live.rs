@@ -3,11 +3,10 @@
 use serde_json::json;
 
 use crate::chromium::Browser;
-use crate::log::{Log, SECOND};
+use crate::log::{Log, SECOND, SELECT};
 use crate::rig::sidecar::{Sidecar, holdtime};
 
 const DEMO: [&str; 4] = ["demo", "--serve", "--listen", "127.0.0.1:0"];
-const SELECT: &str = "SELECT total FROM carts WHERE id = 7 FOR UPDATE";
 
 fn open_demo(browser: &Browser) -> Sidecar {
     let demo = Sidecar::spawn(&mut holdtime(&DEMO));
@@ -16,7 +15,7 @@ fn open_demo(browser: &Browser) -> Sidecar {
     demo
 }
 
-fn open_log(browser: &Browser, log: &Log, options: &[&str]) -> Sidecar {
+pub fn open_log(browser: &Browser, log: &Log, options: &[&str]) -> Sidecar {
     let sidecar = Sidecar::start(&[&["--log", log.folder(), "--from-start"], options].concat());
     browser.open(&format!("http://{}/", sidecar.address));
     sidecar
@@ -29,7 +28,7 @@ fn until_changed(browser: &Browser, selector: &str) {
 }
 
 /// A timer of the page's own, so the page's would have fired twice however slow the machine is.
-fn let_two_polls_pass(browser: &Browser) {
+pub fn let_two_polls_pass(browser: &Browser) {
     browser.value(
         "new Promise((done) => { let left = 2; setInterval(() => --left || done(), 2100) })",
     );
@@ -38,7 +37,6 @@ fn let_two_polls_pass(browser: &Browser) {
 pub fn it_updates_and_keeps_the_readers_place(browser: &Browser) {
     let demo = open_demo(browser);
     browser.assert_shows("#status", &["Live"]);
-    assert!(!browser.texts("main")[0].contains("Peak"));
     browser.click("#ranking tbody a");
     browser.until_text("#opened", "checkout_completion");
     browser.value(
@@ -65,7 +63,8 @@ pub fn it_updates_and_keeps_the_readers_place(browser: &Browser) {
     browser.value("getSelection().removeAllRanges()");
     until_changed(browser, ".totals p");
     browser.assert_sound();
-    let own = ["", "api/page"].map(|path| format!("http://{}/{path}", demo.address));
+    let own = ["", "api/page", "api/page?tag=checkout_completion"]
+        .map(|path| format!("http://{}/{path}", demo.address));
     let requests = browser.requests();
     assert!(requests.len() > 3 && requests.iter().all(|url| own.contains(url)), "{requests:?}");
 }
@@ -106,8 +105,11 @@ pub fn it_asks_nothing_while_paused_or_hidden(browser: &Browser) {
     let figures = browser.texts("#ranking");
     assert_asks_nothing();
     assert_eq!(browser.texts("#ranking"), figures);
-    browser.click("#pause");
+    // Old figures are not called live while the new ones are on their way.
+    let status = browser.value("($('#pause').click(), $('#status').innerText)");
+    assert!(status.as_str().unwrap().starts_with("Updating, "), "{status}");
     until_changed(browser, "#ranking tbody");
+    browser.until("$('#status').innerText === 'Live'");
     assert_ne!(browser.value("window.asked"), 0);
 
     // A headless tab is always visible.
@@ -125,6 +127,8 @@ pub fn it_says_when_the_server_does_not_answer(browser: &Browser) {
         browser.until_text("[role=alert]", "The server does not answer. These figures are old");
         browser.assert_shows("#status", &["Stale"]);
         browser.assert_shows("#ranking", &["checkout_completion"]);
+        browser.assert_shows("#open-holds", &["No KILL is offered"]);
+        assert_eq!(browser.texts(".kill code"), [""; 0]);
     };
     demo.signal("STOP");
     until_stale();
@@ -168,7 +172,7 @@ pub fn an_empty_log_fills_in_with_open_holds_and_budgets(browser: &Browser) {
             "client 10.0.0.7:4242",
             "trace trace42",
             "on the admin port of ProxySQL",
-            "In MySQL the same number is someone else",
+            "in the database, the same number is someone else",
         ],
     );
     browser.assert_shows("#now", &["1 in hostgroup 0", "checkout 1"]);
@@ -180,32 +184,28 @@ pub fn an_empty_log_fills_in_with_open_holds_and_budgets(browser: &Browser) {
     browser.until_text("#toast", "Copied");
     assert_eq!(browser.value("navigator.clipboard.readText()"), "KILL CONNECTION 42;");
 
-    // The row stays for as long as the pointer is on its button.
+    // The row keeps its place for as long as the pointer is on it, but not its KILL.
     log.statement(42, "checkout", "COMMIT");
     browser.until_text("#now", "0 held");
-    browser.assert_shows("#open-holds[data-kept]", &["KILL CONNECTION 42;"]);
+    browser.assert_shows("#open-holds li", &["checkout", "This hold has ended"]);
+    assert_eq!(browser.texts(".kill code"), [""; 0]);
     browser.point_at(&json!([1, 1]));
     browser.until_text("#open-holds", "No connection is held");
     browser.assert_sound();
 }
 
-pub fn an_old_or_silent_log_is_not_called_live(browser: &Browser) {
+pub fn an_old_log_has_the_reports_mean_and_is_not_called_live(browser: &Browser) {
     let mut log = Log::new(3600 * SECOND);
-    log.transaction(1, "checkout", SELECT, 20 * SECOND);
+    log.begin(1, "checkout", SELECT);
+    log.transaction(2, "checkout", SELECT, 10 * SECOND);
+    log.statement(1, "checkout", "COMMIT");
     let _sidecar = open_log(browser, &log, &[]);
-    browser.until_text("#notices", "behind this browser’s clock");
-    browser.assert_shows("#status", &["behind"]);
-
-    // The sidecar says so only after five real minutes.
-    browser.value(
-        "(() => {
-            const real = fetch;
-            window.fetch = async (...args) =>
-                Response.json({ ...await (await real(...args)).json(), is_past: true });
-        })()",
-    );
-    browser.until_text("#notices", "The log has gone silent");
-    browser.assert_shows("#status", &["Log silent"]);
-    browser.assert_shows("#ranking", &["checkout"]);
+    browser.until_text("#notices", "The newest statement is 6");
+    browser.assert_shows("#status", &["Log 6", "m old"]);
+    // The range ends within a tenth of a second of the log, however long the sidecar then runs.
+    let is_right = "Math.abs($('.key-figures strong').innerText - 2) < 0.025";
+    browser.until(is_right);
+    let_two_polls_pass(browser);
+    assert_eq!(browser.value(is_right), true, "{:?}", browser.texts("#headline"));
     browser.assert_sound();
 }

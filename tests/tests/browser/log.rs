@@ -8,6 +8,7 @@ use crate::rig::traffic::wall_clock;
 
 /// Times are microseconds.
 pub const SECOND: i64 = 1_000_000;
+pub const SELECT: &str = "SELECT total FROM carts WHERE id = 7 FOR UPDATE";
 const STATEMENT: i64 = 1_000;
 
 pub struct Log {
@@ -33,11 +34,16 @@ impl Log {
 
     /// With the tag in a comment, as sqlcommenter writes it.
     pub fn statement(&mut self, session: u64, tag: &str, sql: &str) {
+        self.sent_at(self.now, session, tag, sql);
+    }
+
+    /// A statement that was sent earlier, and ends only now.
+    pub fn sent_at(&mut self, start: i64, session: u64, tag: &str, sql: &str) {
         let tag: String = url::form_urlencoded::byte_serialize(tag.as_bytes()).collect();
         let event = json!({
             "client": self.client,
             "digest": "0x9E73B87986E5746F",
-            "duration_us": STATEMENT,
+            "duration_us": self.now + STATEMENT - start,
             "endtime_timestamp_us": self.now + STATEMENT,
             "errno": 0,
             "event": "COM_QUERY",
@@ -45,7 +51,7 @@ impl Log {
             "query": format!("/* conn_tag='{tag}',trace_id='trace{session}' */ {sql}"),
             "schemaname": "shop",
             "server": "db:3306",
-            "starttime_timestamp_us": self.now,
+            "starttime_timestamp_us": start,
             "thread_id": session,
             "username": self.user,
         });

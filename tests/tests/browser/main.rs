@@ -3,14 +3,19 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod causes;
 mod chart;
 mod chromium;
 mod hostile;
+mod incident;
 mod live;
 mod log;
+mod phone;
+mod range;
 #[path = "../../rig/mod.rs"]
 mod rig;
 mod saved;
+mod search;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -42,7 +47,20 @@ fn main() {
         live::it_says_when_the_server_does_not_answer,
         live::it_works_behind_a_token,
         live::an_empty_log_fills_in_with_open_holds_and_budgets,
-        live::an_old_or_silent_log_is_not_called_live,
+        live::an_old_log_has_the_reports_mean_and_is_not_called_live,
+        chart::every_one_of_400_full_periods_is_counted_and_shaded,
+        range::a_saved_page_has_the_report_of_a_dragged_or_clicked_range,
+        range::a_saved_page_of_many_tags_is_bounded_and_says_what_it_lacks,
+        range::the_live_page_shows_any_range_that_is_dragged_picked_or_linked,
+        search::it_finds_tags_statements_and_clients,
+        search::long_tags_that_begin_alike_look_different,
+        incident::a_pool_that_open_holds_fill_is_full_now,
+        incident::a_lock_chain_is_a_tree_with_the_roots_kill,
+        incident::no_kill_is_offered_when_the_log_folder_is_gone,
+        phone::a_kill_goes_with_its_hold_after_a_tap_or_a_key,
+        phone::the_sorted_column_and_the_charts_values_can_be_read,
+        causes::a_lock_chain_is_told_first,
+        causes::the_verdict_unseen_time_and_each_side_are_shown,
     ];
     let arguments = Arguments::from_args();
     let missing = ["chromium", "chromedriver"].into_iter().find(|it| chromium::find(it).is_none());
