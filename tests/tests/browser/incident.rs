@@ -23,8 +23,12 @@ pub fn a_pool_that_open_holds_fill_is_full_now(browser: &Browser) {
     browser.open(&format!("http://{}/#tag=checkout", sidecar.address));
     browser.until_text(".notice.full", "Full now: 4 of 4 connections in hostgroup 0.");
     browser.assert_shows(".notice.full", &["checkout holds 3"]);
-    browser.until(r"/Pool full\s+\S+\s+(9\d|>99|100)% of the time/.test($('.key-figures').innerText)");
-    assert_eq!(browser.value("document.title"), format!("Full now · checkout · {} · holdtime", sidecar.address));
+    browser
+        .until(r"/Pool full\s+\S+\s+(9\d|>99|100)% of the time/.test($('.key-figures').innerText)");
+    assert_eq!(
+        browser.value("document.title"),
+        format!("Full now · checkout · {} · holdtime", sidecar.address)
+    );
 
     // The link's tag has the focus, and its worst holds are those that are still open.
     assert_eq!(browser.value("document.activeElement.matches('#drawer .body')"), true);

@@ -28,7 +28,8 @@ pub fn a_kill_goes_with_its_hold_after_a_tap_or_a_key(browser: &Browser) {
 pub fn the_sorted_column_and_the_charts_values_can_be_read(browser: &Browser) {
     browser.become_a_phone();
     open_capture(browser, "exhausted");
-    let sorted = "$$('#ranking [aria-sort]').filter((it) => it.offsetWidth).map((it) => it.innerText)";
+    let sorted =
+        "$$('#ranking [aria-sort]').filter((it) => it.offsetWidth).map((it) => it.innerText)";
     assert_eq!(browser.value(sorted)[0], "Held");
     browser.click(".sorter option[value=executing]");
     browser.until(&format!("{sorted} == 'Executing'"));
