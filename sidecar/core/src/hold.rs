@@ -300,9 +300,42 @@ impl Batch {
             .chain(self.peaks.iter().map(|peak| Window::new(peak.at, peak.at)))
             .chain(self.covered.iter().map(|(_, covered)| *covered))
     }
+
+    /// Adds a later one.
+    pub fn append(&mut self, mut other: Self) {
+        if self.segments.is_empty() {
+            std::mem::swap(&mut self.segments, &mut other.segments);
+        }
+        self.segments.append(&mut other.segments);
+        self.timeouts.append(&mut other.timeouts);
+        self.blocks.append(&mut other.blocks);
+        self.full.append(&mut other.full);
+        self.sizes.append(&mut other.sizes);
+        self.peaks.append(&mut other.peaks);
+        self.covered.append(&mut other.covered);
+        self.evidence.merge(&other.evidence);
+    }
 }
 
 impl Segment {
+    /// A whole hold of one span.
+    pub(crate) fn of_span(hold: HoldId, pool: &Pool, session: Option<u64>, span: Span) -> Self {
+        Self {
+            hold,
+            pool: pool.clone(),
+            session,
+            login: None,
+            is_first: true,
+            waiting: 0,
+            transaction: None,
+            until: span.time.until,
+            is_last: true,
+            lengths: SmallVec::new(),
+            counted_at: span.time.until,
+            spans: vec![span],
+        }
+    }
+
     /// From its first span to its end.
     pub fn time(&self) -> Window {
         Window::new(self.spans.first().map_or(self.until, |span| span.time.since), self.until)
@@ -316,6 +349,11 @@ impl Segment {
 }
 
 impl Span {
+    /// One with no pins.
+    pub(crate) fn new(time: Window, tag: Tag, activity: Activity) -> Self {
+        Self { time, tag, activity, pins: Pins::default(), is_unconfirmed: false }
+    }
+
     /// Its state, with the blamed cause of a pin.
     pub fn state(&self) -> State {
         match self.activity {
@@ -344,6 +382,25 @@ impl Execution {
             is_prepare: false,
             in_transaction,
             is_logged: false,
+        }
+    }
+}
+
+impl OpenHold {
+    /// One that only a snapshot has shown, running.
+    pub(crate) fn listed(tag: Tag, pool: &Pool, session: u64, since: Micros) -> Self {
+        Self {
+            tag,
+            pool: pool.clone(),
+            session,
+            login: None,
+            since,
+            idle_since: since,
+            state: State::Executing,
+            pins: Pins::default(),
+            last: None,
+            traced: None,
+            is_from_snapshot: true,
         }
     }
 }

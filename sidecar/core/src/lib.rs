@@ -15,7 +15,7 @@
 //! | [`findings`] | a bucket and its profile | what to fix, and what that would free |
 //! | [`quality`] | a bucket | one verdict on its evidence |
 //!
-//! `pipeline` joins the stages from `order` to `locks`, for one side of one proxy.
+//! [`pipeline`] joins the stages from `order` to `locks`, for one side of one proxy.
 
 pub mod bucket;
 pub mod dialect;
@@ -24,14 +24,22 @@ pub mod evidence;
 pub mod findings;
 mod hash;
 pub mod hold;
+mod lengths;
+mod locks;
+mod order;
+mod peaks;
+pub mod pipeline;
 pub mod parse;
 pub mod pool;
 pub mod profile;
 pub mod quality;
+mod replay;
+pub mod saved;
 pub mod settings;
 pub mod sql;
 pub mod tag;
 pub mod time;
+mod waits;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

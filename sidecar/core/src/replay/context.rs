@@ -1,0 +1,44 @@
+//! What the sessions of one replay share.
+
+use std::rc::Rc;
+
+use super::output::Replayed;
+use crate::dialect::Dialect;
+use crate::event::{Command, Statement};
+use crate::evidence::Counts;
+use crate::hold::HoldId;
+use crate::settings::Settings;
+use crate::time::Micros;
+
+#[derive(Clone)]
+pub(super) struct Context {
+    pub dialect: &'static Dialect,
+    pub settings: Rc<Settings>,
+    /// From when every statement is known. Whatever happened before that is not.
+    pub known_since: Micros,
+    pub holds: u64,
+    pub out: Replayed,
+}
+
+impl Context {
+    pub fn new_hold(&mut self) -> HoldId {
+        self.holds += 1;
+        HoldId(self.holds)
+    }
+
+    pub fn counts(&mut self) -> &mut Counts {
+        &mut self.out.evidence.counts
+    }
+
+    /// Whether the proxy's tests for how a statement begins can succeed on this one.
+    pub fn sees_prefix(&self, statement: &Statement) -> bool {
+        let settings = &self.settings;
+        !statement.has_leading_comment || (settings.query_digests && !settings.query_digests_keep_comment)
+    }
+
+    /// Whether the proxy parses this statement as a SET, which it does on the digest.
+    pub fn parses_set(&self, statement: &Statement) -> bool {
+        let is_set = statement.shape.is_set && statement.command == Command::Query;
+        is_set && self.settings.query_digests && self.sees_prefix(statement)
+    }
+}

@@ -1,0 +1,419 @@
+//! Works out when each backend connection was attached, to whom and why, by replaying the proxy's
+//! own rules on its events.
+//!
+//! [`Replay`] hands each event to its session. A session has one connection for each hostgroup that
+//! it is attached to, and a connection is the state machine: a transaction or none, and a set of pins.
+
+mod checkpoint;
+mod connection;
+mod context;
+mod inferred;
+mod output;
+mod pins;
+mod restart;
+mod sampler;
+mod session;
+mod sessions;
+mod snapshot;
+mod transactions;
+
+use std::rc::Rc;
+
+pub(crate) use self::connection::SEGMENT_AGE;
+use self::context::Context;
+pub(crate) use self::output::{LockWait, Nature, PoolChange, Replayed, Request};
+use self::sampler::Sampler;
+pub use self::session::UNAUDITED_SILENCE;
+use self::session::{Ending, Session};
+use self::sessions::Sessions;
+use self::snapshot::Identity;
+pub use self::snapshot::SnapshotSummary;
+use crate::dialect::Side;
+use crate::event::{Audit, Event, SessionKey, Snapshot, Statement};
+use crate::evidence::Fault;
+use crate::hold::{HoldId, OpenHold};
+use crate::order::Ordered;
+use crate::pool::Hostgroup;
+use crate::saved;
+use crate::settings::Settings;
+use crate::time::{LONG_AGO, MILLISECOND, Micros, NEVER, SECOND, Window};
+
+/// A transaction that has spoken within this is in flow. Several do not all stop at once.
+const IN_FLOW: Micros = 250 * MILLISECOND;
+/// So many statements do not end without any client sending another, unless the log was cut by
+/// start time.
+const STRAGGLERS: u32 = 16;
+/// An audit log that begins this long after the statements end is of some other time.
+const UNRELATED: Micros = 300 * SECOND;
+/// A snapshot stands for no longer than this, when it is the only source.
+const LONGEST_SAMPLE: Micros = 60 * SECOND;
+
+#[derive(Clone)]
+pub(crate) struct Replay {
+    /// The proxy and the side, with no id.
+    side: Hostgroup,
+    /// Only statements inside it count as selected.
+    window: Window,
+    context: Context,
+    sessions: Sessions,
+    sampler: Sampler,
+    /// The time that it has come to.
+    now: Micros,
+    /// From the end of the first statement to that of the latest.
+    statements: Option<Window>,
+    /// The latest start of a statement, and how many older ones have ended since.
+    latest_start: (Micros, u32),
+    /// The time that has been observed and not given out. `None` while the proxy is not observed.
+    observed: Option<Window>,
+    observed_since: Micros,
+    /// Audit records from before any statement. What they say depends on when those begin.
+    first_logins: Vec<Audit>,
+    has_audit_records: bool,
+    /// Once the statements have ended: the sessions that may still hold something.
+    last_holders: Option<Vec<SessionKey>>,
+    identity: Identity,
+    last_snapshot: Option<SnapshotSummary>,
+}
+
+impl Replay {
+    pub fn new(proxy: Rc<str>, side: Side, settings: Rc<Settings>, window: Window) -> Self {
+        let context = Context { dialect: side.dialect(), settings, known_since: LONG_AGO, holds: 0, out: Replayed::default() };
+        Self {
+            side: Hostgroup { proxy, side, id: None },
+            window,
+            context,
+            sessions: Sessions::default(),
+            sampler: Sampler::default(),
+            now: LONG_AGO,
+            statements: None,
+            latest_start: (LONG_AGO, 0),
+            observed: None,
+            observed_since: LONG_AGO,
+            first_logins: Vec::new(),
+            has_audit_records: false,
+            last_holders: None,
+            identity: Identity::default(),
+            last_snapshot: None,
+        }
+    }
+
+    pub fn now(&self) -> Micros {
+        self.now
+    }
+
+    pub fn known_since(&self) -> Micros {
+        self.context.known_since
+    }
+
+    /// When the proxy began to be observed, since it last was not. Long ago after a checkpoint.
+    pub fn observed_since(&self) -> Micros {
+        self.observed_since
+    }
+
+    /// When a source last showed the proxy.
+    pub fn last_observed(&self) -> Micros {
+        self.observed.map_or(self.now, |observed| observed.until)
+    }
+
+    /// Gives out the open segments, whatever their age.
+    pub fn give_out_open_segments(&mut self) {
+        for key in self.sessions.by_silence(|session| !session.connections.is_empty()) {
+            let connections = self.sessions.all.get_mut(&key).into_iter().flat_map(|it| &mut it.connections);
+            connections.for_each(|connection| connection.cut(NEVER - 1, &mut self.context));
+        }
+    }
+
+    pub fn settings(&self) -> &Rc<Settings> {
+        &self.context.settings
+    }
+
+    pub fn session_count(&self) -> usize {
+        self.sessions.all.len()
+    }
+
+    pub fn last_snapshot(&self) -> Option<&SnapshotSummary> {
+        self.last_snapshot.as_ref()
+    }
+
+    /// There is an audit log, which may have no record yet.
+    pub fn expect_audit(&mut self) {
+        self.sessions.is_audited |= !self.has_audit_records;
+    }
+
+    /// How many segments wait to be taken.
+    pub fn backlog(&self) -> usize {
+        self.context.out.segments.len()
+    }
+
+    /// What has been replayed since it was last asked for.
+    pub fn take(&mut self) -> Replayed {
+        self.give_out_observed();
+        std::mem::take(&mut self.context.out)
+    }
+
+    #[inline]
+    pub fn step(&mut self, next: Ordered) {
+        match next {
+            Ordered::Event(Event::Statement(mut statement)) => self.statement(&mut statement),
+            Ordered::Event(Event::Audit(audit)) => self.audit(&audit),
+            Ordered::Event(Event::Snapshot(snapshot)) => self.snapshot(&snapshot),
+            Ordered::Event(Event::Settings(_, settings)) => {
+                self.sessions.rearm(&settings);
+                self.context.settings = settings;
+            }
+            Ordered::Event(Event::Lost(_) | Event::Gone(_)) => self.stop(Ending::Vanished),
+            Ordered::ClockStep(by) => self.clock_step(by),
+            Ordered::Silence(location) if self.holds_anything() => {
+                self.context.out.evidence.fault(Fault::Silence, location.as_ref());
+            }
+            Ordered::Tick(now) if self.observed.is_some() => self.advance(now),
+            Ordered::Silence(_) | Ordered::Tick(_) => {}
+            Ordered::StatementsEnded(audit) => self.statements_ended(audit),
+        }
+    }
+
+    /// The sources have ended. Whatever is still open is charged up to their last record.
+    pub fn finish(&mut self) {
+        self.stop(Ending::SourcesEnded);
+    }
+
+    pub fn open_holds(&self) -> Vec<OpenHold> {
+        let mut holds: Vec<_> = self.sampler.open_holds().cloned().collect();
+        let is_alive = |it: &&Box<Session>| it.presumed_until(self.now, self.sessions.is_audited, &self.context.settings) >= self.now;
+        self.sessions.all.values().filter(is_alive).for_each(|session| session.open_holds(&mut holds));
+        holds
+    }
+
+    /// What would be given out if every session disconnected now. Nothing changes.
+    pub fn unsettled(&self) -> Replayed {
+        let mut context = self.context.clone();
+        let holders = self.sessions.all.values().filter(|it| !it.connections.is_empty() || it.holds_anything());
+        let mut is_held = false;
+        for session in holders {
+            let until = session.presumed_until(self.now, self.sessions.is_audited, &context.settings);
+            is_held |= until == self.now && session.holds_anything();
+            Session { has_quit: true, ..Session::clone(session) }.end(until, Ending::Closed, &mut context);
+        }
+        self.sampler.clone().end(&mut context);
+        let mut out = context.out;
+        let settled = self.context.out.segments.len();
+        for end in out.segments[settled..].iter_mut().filter_map(|it| it.transaction.as_mut()) {
+            end.outcome = crate::hold::Outcome::Unknown;
+        }
+        // A silence counts once a statement ends it, or while something is held.
+        let observed = self.observed.map(|it| Window::new(it.since, if is_held { it.until.max(self.now) } else { it.until }));
+        out.covered.extend(observed.map(|period| (Rc::clone(&self.side.proxy), period)));
+        out
+    }
+
+    /// Gives out all that is settled. Returns the rest, and the id of each hold in that.
+    pub fn save(&mut self) -> (saved::Replay, Vec<HoldId>) {
+        self.sampler.end(&mut self.context);
+        let (mut sessions, mut holds) = (Vec::new(), Vec::new());
+        for (key, session) in std::mem::take(&mut self.sessions.all) {
+            let (session, ids) = session.save(key, &mut self.context);
+            sessions.push(session);
+            holds.extend(ids);
+        }
+        let stored = saved::Replay {
+            latest: self.statements.map(|statements| statements.until),
+            known_since: self.observed.map(|_| self.context.known_since),
+            is_audited: self.sessions.is_audited,
+            highest_id: self.sessions.pauses.highest_id,
+            sessions,
+            audit: self.first_logins.iter().map(saved::Audit::from).collect(),
+        };
+        (stored, holds)
+    }
+
+    /// Goes on from a checkpoint. Returns the id of each hold in it.
+    pub fn restore(&mut self, stored: &saved::Replay) -> Vec<HoldId> {
+        let mut holds = Vec::new();
+        for session in &stored.sessions {
+            let restored = Session::restore(session, &self.side, &mut self.context);
+            holds.extend(restored.connections.iter().map(|connection| connection.hold));
+            let key = SessionKey { id: session.id, client: session.client };
+            self.sessions.insert(key, Box::new(restored), &self.context.settings);
+        }
+        self.sessions.is_audited = stored.is_audited;
+        self.sessions.pauses.saw_id(stored.highest_id);
+        if let Some(latest) = stored.latest {
+            self.context.known_since = stored.known_since.unwrap_or(latest);
+            self.statements = Some(Window::new(self.context.known_since, latest));
+            (self.now, self.observed) = (latest, Some(Window::new(latest, latest)));
+            self.sessions.pauses.record(latest, false);
+        }
+        holds
+    }
+
+    fn holds_anything(&self) -> bool {
+        self.sessions.all.values().any(|session| session.holds_anything())
+    }
+
+    #[inline]
+    fn advance(&mut self, now: Micros) {
+        self.now = now;
+        self.sessions.advance(now, &mut self.context);
+    }
+
+    /// A source has shown the proxy at this time.
+    #[inline]
+    fn observe(&mut self, at: Micros) {
+        match &mut self.observed {
+            Some(observed) => observed.until = observed.until.max(at),
+            None => (self.observed, self.observed_since, self.context.known_since) = (Some(Window::new(at, at)), at, at),
+        }
+    }
+
+    fn give_out_observed(&mut self) {
+        if let Some(observed) = self.observed.as_mut().filter(|it| it.length() > 0 || it.since == self.context.known_since) {
+            self.context.out.covered.push((Rc::clone(&self.side.proxy), *observed));
+            observed.since = observed.until;
+        }
+    }
+
+    #[inline]
+    fn statement(&mut self, statement: &mut Statement) {
+        self.observe(statement.end);
+        let first = self.statements.map_or(statement.end, |it| it.since);
+        self.statements = Some(Window::new(first, self.statements.map_or(first, |it| it.until).max(statement.end)));
+        if !self.first_logins.is_empty() {
+            self.replay_first_logins();
+        }
+        let (start, stragglers) = self.latest_start;
+        self.latest_start = if statement.start > start { (statement.start, 0) } else { (start, stragglers + 1) };
+        if self.last_snapshot.is_some() {
+            // The snapshots' holds count from when they began to be taken, so these must too.
+            statement.start = statement.start.max(self.context.known_since.min(statement.end));
+        }
+        let is_selected = self.window.contains(statement.end) && !statement.tag.as_ref().is_some_and(|it| it.is_filtered_out());
+        let Context { settings, out, .. } = &mut self.context;
+        let counts = &mut out.evidence.counts;
+        counts.selected_events += u64::from(is_selected);
+        counts.under_assumed_settings += u64::from(!settings.is_given);
+        counts.under_partial_logging += u64::from(settings.logs_partially());
+        counts.under_unfollowed_rules += u64::from(settings.has_unfollowed_rules());
+        if !self.sessions.is_audited && !self.sessions.are_listed {
+            self.count_unaudited();
+        }
+        self.advance(statement.end);
+        self.sessions.run(statement, &mut self.context);
+    }
+
+    fn count_unaudited(&mut self) {
+        let evidence = &mut self.context.out.evidence;
+        evidence.counts.unaudited += 1;
+        if evidence.unaudited_proxies.is_empty() {
+            evidence.unaudited_proxies.insert(self.side.proxy.to_string());
+        }
+    }
+
+    fn audit(&mut self, audit: &Audit) {
+        /// Logins from before the first statement matter only if they are just before it.
+        const MOST_FIRST_LOGINS: usize = 20_000;
+        let Some(statements) = self.statements else {
+            if self.first_logins.len() == MOST_FIRST_LOGINS {
+                self.first_logins.drain(..MOST_FIRST_LOGINS / 2);
+            }
+            return self.first_logins.push(*audit);
+        };
+        if self.last_holders.is_some() && self.observed.is_none() {
+            return;
+        }
+        self.has_audit_records = true;
+        if let Some(holders) = &mut self.last_holders {
+            // Time goes on while something is held, and not for every later login.
+            while holders.pop_if(|key| !self.sessions.all.get(key).is_some_and(|it| it.holds_anything())).is_some() {}
+            if !holders.is_empty() {
+                self.observe(audit.at);
+                self.advance(audit.at.max(self.now));
+            }
+        }
+        self.sessions.audit(audit, self.now.min(statements.until), Some(statements.since), &mut self.context);
+    }
+
+    fn replay_first_logins(&mut self) {
+        self.has_audit_records = true;
+        for audit in std::mem::take(&mut self.first_logins) {
+            self.sessions.audit(&audit, audit.at, self.statements.map(|it| it.since), &mut self.context);
+        }
+    }
+
+    fn snapshot(&mut self, snapshot: &Snapshot) {
+        let at = snapshot.taken.until;
+        self.identity.check(snapshot, &self.sessions);
+        if self.identity == Identity::Other && !snapshot.is_only_source {
+            self.context.counts().snapshots_of_another_proxy += 1;
+            self.last_snapshot = Some(SnapshotSummary { at, is_other_proxy: true, ..SnapshotSummary::default() });
+            return;
+        }
+        let previous = self.last_snapshot.as_ref().filter(|_| self.observed.is_some()).map_or(LONG_AGO, |last| last.at);
+        if snapshot.is_only_source && (at - previous > LONGEST_SAMPLE || !self.sessions.all.is_empty()) {
+            self.stop(Ending::Vanished);
+        }
+        self.observe(at);
+        self.advance(at);
+        self.context.counts().snapshots += 1;
+        if snapshot.is_only_source {
+            self.context.counts().samples += 1;
+            let period = Window::new(previous.max(self.context.known_since).min(at), at);
+            self.sampler.sample(snapshot, period, &mut self.context);
+        } else {
+            self.sampler.end(&mut self.context);
+            snapshot::apply(snapshot, previous, self.identity, &mut self.sessions, &mut self.context);
+        }
+        self.last_snapshot = Some(snapshot::summarise(snapshot, previous, &self.sessions, &mut self.context));
+    }
+
+    /// Ends every session at the last moment at which the proxy was observed.
+    fn stop(&mut self, ending: Ending) {
+        self.give_out_observed();
+        let Some(observed) = self.observed.take() else { return };
+        self.sampler.end(&mut self.context);
+        self.sessions.end_all(observed.until, ending, &mut self.context);
+    }
+
+    fn clock_step(&mut self, by: Micros) {
+        self.give_out_observed();
+        self.sessions.all.values_mut().for_each(|session| session.shift(by));
+        self.observed_since = LONG_AGO;
+        self.sessions.rearm(&self.context.settings);
+        self.sessions.clock_stepped();
+        let shifted = |it: Window| Window::new(it.since + by, it.until + by);
+        (self.observed, self.statements) = (self.observed.map(shifted), self.statements.map(shifted));
+        self.context.known_since += by;
+        (self.now, self.latest_start) = (self.now + by, (LONG_AGO, 0));
+    }
+
+    /// Decides how far the rest of the audit log counts.
+    fn statements_ended(&mut self, audit: Option<Window>) {
+        let Some(last) = self.statements.map(|statements| statements.until) else { return };
+        self.last_holders = Some(self.sessions.by_silence(Session::holds_anything));
+        let (latest_start, stragglers) = self.latest_start;
+        let at = if stragglers >= STRAGGLERS { latest_start } else { last };
+        let in_flow = self.sessions.all.values().filter(|it| it.in_transaction() && it.last_seen >= at - IN_FLOW);
+        let is_cut = in_flow.count() >= 2 && (at < last || self.context.holds >= 100);
+        let audit = audit.unwrap_or(Window::new(NEVER, LONG_AGO));
+        if !self.has_audit_records && audit.since < NEVER && audit.since > last + UNRELATED && self.sessions.is_audited {
+            self.sessions.is_audited = false;
+            self.count_unaudited();
+            self.finish();
+        } else if is_cut && (at < last || audit.until > last + 3 * SECOND / 2) {
+            self.context.counts().stopped_early += u64::from(audit.until > last + 3 * SECOND / 2);
+            self.sessions.end_all(at, Ending::SourcesEnded, &mut self.context);
+            self.finish();
+        }
+    }
+}
+
+impl From<&Audit> for saved::Audit {
+    fn from(audit: &Audit) -> Self {
+        Self { id: audit.session.id, client: audit.session.client, kind: audit.kind, at: audit.at }
+    }
+}
+
+impl From<&saved::Audit> for Audit {
+    fn from(&saved::Audit { id, client, kind, at }: &saved::Audit) -> Self {
+        Self { session: SessionKey { id, client }, kind, at, is_first_in_file: false }
+    }
+}

@@ -1,0 +1,45 @@
+//! How many holds each request found ahead of it, and how many certainly overlapped.
+
+use crate::replay::Request;
+use crate::time::{MILLISECOND, Micros};
+
+/// Workers' clocks differ, so a shorter overlap of two holds may be none.
+const SHORTEST_OVERLAP: Micros = MILLISECOND;
+
+/// For each moment, the holds that had been requested by then and had not ended.
+pub(super) struct Demand<'a> {
+    /// The connections that the settled holds have shown.
+    pub known: usize,
+    /// When each of those was released or will be, and each unsettled hold's too. In order.
+    pub releases: &'a [Micros],
+}
+
+impl Demand<'_> {
+    /// What each request found when it came. `by_start` has their indexes in that order.
+    pub fn found_by(&self, requests: &[Request], by_start: &[u32]) -> Vec<u32> {
+        let (mut found, mut released) = (vec![0; requests.len()], 0);
+        for (earlier, &index) in by_start.iter().enumerate() {
+            let start = requests[index as usize].start;
+            released += self.releases[released..].iter().take_while(|at| **at <= start).count();
+            found[index as usize] = (self.known + earlier).saturating_sub(released) as u32;
+        }
+        found
+    }
+
+    /// What a request found that came at this time, and is not among the `requests`.
+    pub fn at(&self, at: Micros, requests: &[Request], by_start: &[u32]) -> u32 {
+        let earlier = by_start.partition_point(|&index| requests[index as usize].start <= at);
+        (self.known + earlier).saturating_sub(self.releases.partition_point(|it| *it <= at)) as u32
+    }
+}
+
+/// The most holds that were certainly attached at once, given when each was by, and when each ended.
+/// Both are in order, and `held` were attached before them all.
+pub(super) fn certain_peak(held: usize, attached: &[Micros], released: &[Micros]) -> u32 {
+    let (mut peak, mut ended) = (0, 0);
+    for (earlier, at) in attached.iter().enumerate() {
+        ended += released[ended..].iter().take_while(|it| **it <= at + SHORTEST_OVERLAP).count();
+        peak = peak.max((held + earlier + 1).saturating_sub(ended));
+    }
+    peak as u32
+}
