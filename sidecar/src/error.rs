@@ -6,24 +6,24 @@ use std::path::PathBuf;
 
 /// What to type into ProxySQL's admin interface to get both logs.
 pub(crate) const TURN_LOGS_ON: &str = "\
-holdtime reads ProxySQL's MySQL events log and audit log. To turn them on, run this on the admin
-interface (port 6032); the files then appear in ProxySQL's data directory:
+`holdtime top --admin HOST:6032` and `holdtime capture` need no log. To turn ProxySQL's logs on, run
+this on its admin interface; the files then appear in its data directory:
 
     SET mysql-eventslog_filename = 'queries.log';
     SET mysql-eventslog_default_log = 1;
     SET mysql-auditlog_filename = 'audit.log';
-    LOAD MYSQL VARIABLES TO RUNTIME;";
+    LOAD MYSQL VARIABLES TO RUNTIME;
+
+ProxySQL never deletes these files, and it aborts when their disk is full. Turn them off again with
+mysql-eventslog_filename = '' and mysql-auditlog_filename = ''.";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("cannot read {}: {source}", path.display())]
     Read { path: PathBuf, source: io::Error },
 
-    #[error("{name} looks like {looks_like}, not a ProxySQL MySQL events log.\n\n{TURN_LOGS_ON}")]
-    Foreign { name: String, looks_like: &'static str },
-
-    #[error("{name} is {form}, which holdtime does not read. {remedy}")]
-    Packed { name: String, form: &'static str, remedy: &'static str },
+    #[error(transparent)]
+    Log(holdtime_log::Error),
 
     #[error("{0}\n\n{TURN_LOGS_ON}")]
     NoStatements(String),
@@ -69,7 +69,19 @@ pub(crate) enum Error {
     Runtime(#[source] io::Error),
 }
 
+impl From<holdtime_log::Error> for Error {
+    fn from(error: holdtime_log::Error) -> Self {
+        if error.wants_logs_on() { Self::NoStatements(error.to_string()) } else { Self::Log(error) }
+    }
+}
+
 impl Error {
+    pub fn no_statements() -> Self {
+        Self::NoStatements(
+            "found an audit log, but no events log with statements to go with it.".into(),
+        )
+    }
+
     pub fn reading(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         move |source| Self::Read { path: path.into(), source }
     }

@@ -1,16 +1,16 @@
 //! Finds which business process holds ProxySQL's connections.
 
 mod budget;
+mod command;
 mod compare;
 mod error;
 mod export;
+mod input;
 mod page;
 mod render;
+mod settings;
 mod summary;
 mod text_file;
 mod time;
 
-/// Runs the command line.
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::from(2)
-}
+pub use command::main;

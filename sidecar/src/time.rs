@@ -1,13 +1,11 @@
-//! Log time, and the window of it that a report covers.
+//! The wall clock, and times as users give them.
 
 use std::str::FromStr;
 
 use holdtime_core::time::{Micros, SECOND};
+use holdtime_log::LATEST_TIMESTAMP;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, civil};
-
-/// A timestamp past this one (the year 2200) is damage.
-pub(crate) const LATEST_TIMESTAMP: Micros = 7_258_118_400 * SECOND;
 
 /// The wall clock, by which the proxy stamps its records too.
 pub(crate) fn now() -> Micros {

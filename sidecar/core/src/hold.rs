@@ -301,6 +301,13 @@ impl Batch {
             .chain(self.covered.iter().map(|(_, covered)| *covered))
     }
 
+    /// Whether it has nothing at all.
+    pub fn is_empty(&self) -> bool {
+        let periods =
+            self.segments.len() + self.timeouts.len() + self.blocks.len() + self.full.len();
+        periods + self.peaks.len() + self.covered.len() == 0 && self.evidence == Evidence::default()
+    }
+
     /// Adds a later one.
     pub fn append(&mut self, mut other: Self) {
         if self.segments.is_empty() {

@@ -19,7 +19,8 @@ pub(crate) struct OpenLengths(pub HashMap<HoldId, Parts>);
 impl OpenLengths {
     /// Gives a last segment the lengths of its hold inside the window.
     pub fn add(&mut self, segment: &mut Segment, window: Window) {
-        let mut parts = if segment.is_first { None } else { self.0.remove(&segment.hold) }.unwrap_or_default();
+        let mut parts =
+            if segment.is_first { None } else { self.0.remove(&segment.hold) }.unwrap_or_default();
         for spans in segment.spans.chunk_by(|a, b| a.tag == b.tag) {
             let (tag, time) = (&spans[0].tag, spans[0].time.hull(spans[spans.len() - 1].time));
             let Some(inside) = window.clip(time) else { continue };

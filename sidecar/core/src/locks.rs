@@ -82,7 +82,9 @@ struct Suspect {
 fn strength(statement: &Execution) -> Option<Strength> {
     let shape = statement.shape.as_ref().filter(|_| !statement.is_prepare)?;
     Some(match statement.access {
-        _ if shape.is_ddl || shape.effects[..] == [Effect::ImplicitCommit, Effect::UseTable] => Strength::Table,
+        _ if shape.is_ddl || shape.effects[..] == [Effect::ImplicitCommit, Effect::UseTable] => {
+            Strength::Table
+        }
         Access::Write | Access::LockingRead => Strength::Rows,
         _ => Strength::Read,
     })
@@ -90,10 +92,17 @@ fn strength(statement: &Execution) -> Option<Strength> {
 
 impl Suspect {
     fn tables(&self) -> &[Rc<str>] {
-        self.victim.shape.as_ref().map_or(&[], |shape| &shape.tables)
+        self.victim.shape.as_ref().map_or(&[], |shape| shape.tables())
     }
 
-    fn block(&self, time: Window, root: Party, locked: Window, lock: LockKind, table: Option<&Rc<str>>) -> Block {
+    fn block(
+        &self,
+        time: Window,
+        root: Party,
+        locked: Window,
+        lock: LockKind,
+        table: Option<&Rc<str>>,
+    ) -> Block {
         let (pool, victim, table) = (self.pool.clone(), self.victim.clone(), table.cloned());
         Block { time, pool, victim, root, locked, through: None, lock, table, is_measured: false }
     }
@@ -106,8 +115,15 @@ impl Suspect {
 
 impl Locks {
     /// Takes the next segments, and gives the blocks that can now be told.
-    pub fn find(&mut self, segments: &[Segment], measured: Vec<LockWait>, is_last: bool) -> Vec<Block> {
-        measured.into_iter().for_each(|wait| self.measured.entry(wait.session).or_default().push(wait));
+    pub fn find(
+        &mut self,
+        segments: &[Segment],
+        measured: Vec<LockWait>,
+        is_last: bool,
+    ) -> Vec<Block> {
+        measured
+            .into_iter()
+            .for_each(|wait| self.measured.entry(wait.session).or_default().push(wait));
         for segment in segments {
             let is_whole = segment.is_first && segment.is_last;
             if !is_whole || segment.time().length() >= SHORTEST_BLOCK {
@@ -117,7 +133,9 @@ impl Locks {
         self.ended.make_contiguous().sort_by_key(|lock| lock.held.until);
         self.suspects.sort_by_key(|suspect| suspect.time.until);
         let latest = segments.iter().map(|segment| segment.until).max();
-        let is_due = |it: &Suspect| is_last || it.is_due || latest.is_some_and(|at| it.time.until + MEMORY / 2 < at);
+        let is_due = |it: &Suspect| {
+            is_last || it.is_due || latest.is_some_and(|at| it.time.until + MEMORY / 2 < at)
+        };
         let due = self.suspects.iter().rposition(is_due).map_or(0, |last| last + 1);
         let due: Vec<_> = self.suspects.drain(..due).collect();
         self.suspects.iter_mut().for_each(|suspect| suspect.is_due = true);
@@ -126,9 +144,14 @@ impl Locks {
         for suspect in &due {
             let found = self.as_measured(suspect).unwrap_or_else(|| self.infer(suspect, &due));
             if !found.is_empty() {
-                let is_its_own = |lock: &&mut Lock| lock.hold == suspect.hold && lock.asked == suspect.time.since;
+                let is_its_own = |lock: &&mut Lock| {
+                    lock.hold == suspect.hold && lock.asked == suspect.time.since
+                };
                 let from = self.ended.partition_point(|lock| lock.held.until < suspect.time.until);
-                let own = self.ended.range_mut(from..).chain(self.open.get_mut(&suspect.hold).into_iter().flatten());
+                let own = self
+                    .ended
+                    .range_mut(from..)
+                    .chain(self.open.get_mut(&suspect.hold).into_iter().flatten());
                 own.filter(is_its_own).for_each(|lock| lock.behind.clone_from(&found));
             }
             blocks.extend(found);
@@ -136,17 +159,23 @@ impl Locks {
         if let Some(latest) = latest {
             let needed = self.suspects.first().map_or(latest, |first| first.time.until) - MEMORY;
             self.ended.drain(..self.ended.partition_point(|lock| lock.held.until < needed));
-            self.measured.retain(|_, waits| waits.last().is_some_and(|last| last.at > latest - 12 * MEMORY));
+            self.measured
+                .retain(|_, waits| waits.last().is_some_and(|last| last.at > latest - 12 * MEMORY));
         }
         blocks
     }
 
     /// Notes the segment's slow statements, and the locks that it takes and releases.
     fn note(&mut self, segment: &Segment) {
-        let mut locks = if segment.is_first { None } else { self.open.remove(&segment.hold) }.unwrap_or_default();
+        let mut locks = if segment.is_first { None } else { self.open.remove(&segment.hold) }
+            .unwrap_or_default();
         for span in &segment.spans {
             let Some(statement) = span.execution() else { continue };
-            let party = || Party { tag: span.tag.clone(), session: segment.session, shape: statement.shape.clone() };
+            let party = || Party {
+                tag: span.tag.clone(),
+                session: segment.session,
+                shape: statement.shape.clone(),
+            };
             let is_slow = span.time.length() >= SHORTEST_BLOCK;
             let was_listed = || segment.session.is_some_and(|id| self.measured.contains_key(&id));
             if is_slow && (strength(statement).is_some() || was_listed()) {
@@ -161,27 +190,56 @@ impl Locks {
                 });
             }
             let keeps_locks = statement.in_transaction || locks_tables(statement, span);
-            let is_unlock = statement.shape.as_ref().is_some_and(|it| it.effects.contains(&Effect::UnlockTables));
-            if let (Some(strength), Some(shape), None) = (strength(statement), &statement.shape, statement.failure)
+            let is_unlock = statement
+                .shape
+                .as_ref()
+                .is_some_and(|it| it.effects.contains(&Effect::UnlockTables));
+            if let (Some(strength), Some(shape), None) =
+                (strength(statement), &statement.shape, statement.failure)
                 && (keeps_locks || is_slow)
             {
-                for (index, table) in shape.tables.iter().enumerate() {
+                for (index, table) in shape.tables().iter().enumerate() {
                     // A write only reads the tables after its first.
-                    let strength = if index > 0 && statement.access == Access::Write { Strength::Read } else { strength };
-                    if locks.len() < MOST_TABLES && !locks.iter().any(|it| it.table == *table && it.strength >= strength) {
-                        let held = Window::new(if keeps_locks { span.time.until } else { span.time.since }, NEVER);
-                        let (hold, table, asked) = (segment.hold, Rc::clone(table), span.time.since);
-                        locks.push(Lock { hold, table, strength, holder: party(), asked, held, releasing: NEVER, behind: Vec::new() });
+                    let strength = if index > 0 && statement.access == Access::Write {
+                        Strength::Read
+                    } else {
+                        strength
+                    };
+                    if locks.len() < MOST_TABLES
+                        && !locks.iter().any(|it| it.table == *table && it.strength >= strength)
+                    {
+                        let held = Window::new(
+                            if keeps_locks { span.time.until } else { span.time.since },
+                            NEVER,
+                        );
+                        let (hold, table, asked) =
+                            (segment.hold, Rc::clone(table), span.time.since);
+                        locks.push(Lock {
+                            hold,
+                            table,
+                            strength,
+                            holder: party(),
+                            asked,
+                            held,
+                            releasing: NEVER,
+                            behind: Vec::new(),
+                        });
                     }
                 }
             }
             if !keeps_locks || is_unlock {
-                self.release(&mut locks, Window::new(span.time.until - CLOCK_NOISE, span.time.until));
+                self.release(
+                    &mut locks,
+                    Window::new(span.time.until - CLOCK_NOISE, span.time.until),
+                );
             }
         }
         if segment.transaction.is_some() || segment.is_last {
             let commit = segment.spans.last().filter(|last| last.execution().is_some());
-            self.release(&mut locks, Window::new(commit.map_or(segment.until, |it| it.time.since), segment.until));
+            self.release(
+                &mut locks,
+                Window::new(commit.map_or(segment.until, |it| it.time.since), segment.until),
+            );
         }
         if !locks.is_empty() {
             self.open.insert(segment.hold, locks);
@@ -190,49 +248,87 @@ impl Locks {
 
     fn release(&mut self, locks: &mut Vec<Lock>, during: Window) {
         let long = locks.drain(..).filter(|lock| during.until - lock.asked >= SHORTEST_BLOCK);
-        self.ended.extend(long.map(|lock| Lock { held: Window::new(lock.held.since, during.until), releasing: during.since, ..lock }));
+        self.ended.extend(long.map(|lock| Lock {
+            held: Window::new(lock.held.since, during.until),
+            releasing: during.since,
+            ..lock
+        }));
     }
 
     /// Each snapshot's root has the time from the snapshot before it.
     fn as_measured(&mut self, suspect: &Suspect) -> Option<Vec<Block>> {
         let all = self.measured.get_mut(&suspect.victim.session?)?;
-        let waits: Vec<_> = all.extract_if(.., |wait| wait.at <= suspect.time.until).filter(|wait| wait.at >= suspect.time.since).collect();
-        let lock = if suspect.strength == Strength::Rows { LockKind::Row } else { LockKind::Metadata };
+        let waits: Vec<_> = all
+            .extract_if(.., |wait| wait.at <= suspect.time.until)
+            .filter(|wait| wait.at >= suspect.time.since)
+            .collect();
+        let lock =
+            if suspect.strength == Strength::Rows { LockKind::Row } else { LockKind::Metadata };
         let (mut blocks, mut since) = (Vec::new(), suspect.time.since);
         let runs: Vec<_> = waits.chunk_by(|a, b| a.root.session == b.root.session).collect();
         for (index, run) in runs.iter().enumerate() {
             let last = &run[run.len() - 1];
             let until = if index + 1 == runs.len() { suspect.time.until } else { last.at };
-            let (time, locked) = (Window::new(std::mem::replace(&mut since, until), until), Window::new(last.root_since, until));
-            let block = suspect.block(time, last.root.clone(), locked, lock, suspect.tables().first());
+            let (time, locked) = (
+                Window::new(std::mem::replace(&mut since, until), until),
+                Window::new(last.root_since, until),
+            );
+            let block =
+                suspect.block(time, last.root.clone(), locked, lock, suspect.tables().first());
             blocks.push(Block { is_measured: true, ..block });
         }
         (!blocks.is_empty()).then_some(blocks)
     }
 
     fn infer(&self, suspect: &Suspect, others: &[Suspect]) -> Vec<Block> {
-        let from = self.ended.partition_point(|lock| lock.held.until < suspect.time.until - WAKE_UP.max(suspect.time.length() / 100));
-        let open = self.open.values().flatten().filter(|_| suspect.has_timed_out);
-        let candidates = self.ended.range(from..).take(MOST_CANDIDATES).chain(open).filter(|lock| {
-            let is_in_time = match suspect.has_timed_out {
-                true => lock.held.until >= suspect.time.until && lock.held.since <= suspect.time.until,
-                false => suspect.was_woken_by(lock) && lock.held.since < suspect.time.until,
-            };
-            is_in_time && lock.hold != suspect.hold && suspect.tables().contains(&lock.table) && conflicts(lock, suspect, others)
+        let from = self.ended.partition_point(|lock| {
+            lock.held.until < suspect.time.until - WAKE_UP.max(suspect.time.length() / 100)
         });
+        let open = self.open.values().flatten().filter(|_| suspect.has_timed_out);
+        let candidates =
+            self.ended.range(from..).take(MOST_CANDIDATES).chain(open).filter(|lock| {
+                let is_in_time = match suspect.has_timed_out {
+                    true => {
+                        lock.held.until >= suspect.time.until
+                            && lock.held.since <= suspect.time.until
+                    }
+                    false => suspect.was_woken_by(lock) && lock.held.since < suspect.time.until,
+                };
+                is_in_time
+                    && lock.hold != suspect.hold
+                    && suspect.tables().contains(&lock.table)
+                    && conflicts(lock, suspect, others)
+            });
         // Of several, the one that has had its lock for longest is the likeliest.
         let since = |lock: &Lock| if lock.behind.is_empty() { lock.held.since } else { lock.asked };
-        let is_early_enough = |lock: &&Lock| since(lock) <= suspect.time.since + WAKE_UP.max(suspect.time.length() / 2);
-        let Some(lock) = candidates.filter(is_early_enough).min_by_key(|lock| (lock.held.since, lock.hold)) else {
+        let is_early_enough = |lock: &&Lock| {
+            since(lock) <= suspect.time.since + WAKE_UP.max(suspect.time.length() / 2)
+        };
+        let Some(lock) =
+            candidates.filter(is_early_enough).min_by_key(|lock| (lock.held.since, lock.hold))
+        else {
             let root = Party { tag: Tag::unseen(), session: None, shape: None };
-            let block = suspect.block(suspect.time, root, suspect.time, LockKind::Row, suspect.tables().first());
+            let block = suspect.block(
+                suspect.time,
+                root,
+                suspect.time,
+                LockKind::Row,
+                suspect.tables().first(),
+            );
             return suspect.has_timed_out.then_some(block).into_iter().collect();
         };
         let is_row = lock.strength == Strength::Rows && suspect.strength == Strength::Rows;
-        let (kind, table) = (if is_row { LockKind::Row } else { LockKind::Metadata }, Some(&lock.table));
-        let ddl = (!is_row && suspect.strength != Strength::Table).then(|| queued_ddl(lock, suspect, others, self)).flatten();
+        let (kind, table) =
+            (if is_row { LockKind::Row } else { LockKind::Metadata }, Some(&lock.table));
+        let ddl = (!is_row && suspect.strength != Strength::Table)
+            .then(|| queued_ddl(lock, suspect, others, self))
+            .flatten();
         let (mut blocks, mut at) = (Vec::<Block>::new(), suspect.time.since);
-        let own = (lock.holder.clone(), Window::new(lock.held.since, lock.held.until.min(suspect.time.until)), lock.held.until);
+        let own = (
+            lock.holder.clone(),
+            Window::new(lock.held.since, lock.held.until.min(suspect.time.until)),
+            lock.held.until,
+        );
         let earlier = lock.behind.iter().map(|it| (it.root.clone(), it.locked, it.time.until));
         for (root, locked, until) in earlier.chain([own]) {
             let time = Window::new(at, until.min(suspect.time.until));
@@ -240,8 +336,17 @@ impl Locks {
             match blocks.last_mut() {
                 _ if time.length() <= 0 => continue,
                 // The members of a convoy have the lock in turn, and are one root together.
-                Some(last) if is_crowded || (last.root.tag == root.tag && locked.length() <= last.locked.length()) => last.time.until = time.until,
-                _ => blocks.push(Block { through: ddl.clone(), ..suspect.block(time, root, locked, kind, table) }),
+                Some(last)
+                    if is_crowded
+                        || (last.root.tag == root.tag
+                            && locked.length() <= last.locked.length()) =>
+                {
+                    last.time.until = time.until
+                }
+                _ => blocks.push(Block {
+                    through: ddl.clone(),
+                    ..suspect.block(time, root, locked, kind, table)
+                }),
             }
             at = time.until;
         }
@@ -250,7 +355,10 @@ impl Locks {
 }
 
 fn locks_tables(statement: &Execution, span: &Span) -> bool {
-    let is_lock = statement.shape.as_ref().is_some_and(|it| it.effects[..] == [Effect::ImplicitCommit, Effect::UseTable]);
+    let is_lock = statement
+        .shape
+        .as_ref()
+        .is_some_and(|it| it.effects[..] == [Effect::ImplicitCommit, Effect::UseTable]);
     is_lock || span.pins.all().iter().any(|pin| pin.cause == PinCause::LockTables)
 }
 
@@ -259,14 +367,26 @@ fn locks_tables(statement: &Execution, span: &Span) -> bool {
 fn conflicts(lock: &Lock, suspect: &Suspect, others: &[Suspect]) -> bool {
     let woken_together = || {
         let near = others.partition_point(|it| it.time.until < lock.releasing - MILLISECOND);
-        let near = others[near..].iter().take(MOST_CANDIDATES).filter(|it| it.was_woken_by(lock) && it.tables().contains(&lock.table));
-        let starts: Vec<_> = near.filter(|it| it.strength != Strength::Rows && it.time.length() >= SECOND).map(|it| it.time.since).collect();
-        let spread = starts.iter().max().zip(starts.iter().min()).map_or(0, |(last, first)| last - first);
+        let near = others[near..]
+            .iter()
+            .take(MOST_CANDIDATES)
+            .filter(|it| it.was_woken_by(lock) && it.tables().contains(&lock.table));
+        let starts: Vec<_> = near
+            .filter(|it| it.strength != Strength::Rows && it.time.length() >= SECOND)
+            .map(|it| it.time.since)
+            .collect();
+        let spread =
+            starts.iter().max().zip(starts.iter().min()).map_or(0, |(last, first)| last - first);
         starts.len() >= 3 && spread > 2 * CLOCK_NOISE
     };
     match (lock.strength, suspect.strength) {
         (Strength::Table, _) | (_, Strength::Table) | (Strength::Rows, Strength::Rows) => true,
-        _ => lock.held.since <= suspect.time.since && lock.releasing > lock.held.since && lock.held.since > lock.asked && woken_together(),
+        _ => {
+            lock.held.since <= suspect.time.since
+                && lock.releasing > lock.held.since
+                && lock.held.since > lock.asked
+                && woken_together()
+        }
     }
 }
 
@@ -274,8 +394,15 @@ fn conflicts(lock: &Lock, suspect: &Suspect, others: &[Suspect]) -> bool {
 /// not ended by the release.
 fn queued_ddl(lock: &Lock, suspect: &Suspect, others: &[Suspect], locks: &Locks) -> Option<Party> {
     let is_between = |it: &&Suspect| {
-        it.strength == Strength::Table && it.tables().contains(&lock.table) && it.time.since <= suspect.time.since && it.time.until >= lock.releasing
+        it.strength == Strength::Table
+            && it.tables().contains(&lock.table)
+            && it.time.since <= suspect.time.since
+            && it.time.until >= lock.releasing
     };
-    let ddl = others.iter().chain(&locks.suspects).find(is_between).filter(|_| lock.strength != Strength::Table || !lock.behind.is_empty());
+    let ddl = others
+        .iter()
+        .chain(&locks.suspects)
+        .find(is_between)
+        .filter(|_| lock.strength != Strength::Table || !lock.behind.is_empty());
     ddl.map(|it| it.victim.clone())
 }

@@ -35,7 +35,13 @@ struct Count {
 
 impl Default for Peaks {
     fn default() -> Self {
-        Self { edges: Vec::new(), counts: Vec::new(), tags: HashMap::default(), pools: HashMap::default(), counted_to: LONG_AGO }
+        Self {
+            edges: Vec::new(),
+            counts: Vec::new(),
+            tags: HashMap::default(),
+            pools: HashMap::default(),
+            counted_to: LONG_AGO,
+        }
     }
 }
 
@@ -45,9 +51,15 @@ impl Peaks {
         let mut latest = LONG_AGO;
         for segment in segments {
             latest = latest.max(segment.until);
-            let pool = index(&mut self.pools, &mut self.counts, &segment.pool, || PeakOf::Pool(segment.pool.clone()));
+            let pool = index(&mut self.pools, &mut self.counts, &segment.pool, || {
+                PeakOf::Pool(segment.pool.clone())
+            });
             for spans in segment.spans.chunk_by(|a, b| a.tag == b.tag) {
-                let (tag, since, until) = (&spans[0].tag, spans[0].time.since.max(self.counted_to), spans[spans.len() - 1].time.until);
+                let (tag, since, until) = (
+                    &spans[0].tag,
+                    spans[0].time.since.max(self.counted_to),
+                    spans[spans.len() - 1].time.until,
+                );
                 if since < until && !tag.is_filtered_out() {
                     let of = || PeakOf::Tag(tag.clone(), segment.pool.hostgroup.proxy.clone());
                     let tag = index(&mut self.tags, &mut self.counts, tag, of);
@@ -56,12 +68,18 @@ impl Peaks {
             }
         }
         self.edges.sort_by_key(|edge| edge.0);
-        let crowded = self.edges.len().checked_sub(MOST_EDGES / 2).map_or(LONG_AGO, |index| self.edges[index].0 / 2);
+        let crowded = self
+            .edges
+            .len()
+            .checked_sub(MOST_EDGES / 2)
+            .map_or(LONG_AGO, |index| self.edges[index].0 / 2);
         let until = if is_last { NEVER } else { (latest - LAG).max(crowded).max(self.counted_to) };
         self.counted_to = if is_last { LONG_AGO } else { until };
 
         let mut peaks = Vec::new();
-        for (edge, tag, pool) in self.edges.drain(..self.edges.partition_point(|edge| edge.0 < 2 * until)) {
+        for (edge, tag, pool) in
+            self.edges.drain(..self.edges.partition_point(|edge| edge.0 < 2 * until))
+        {
             for index in [tag, pool] {
                 let count = &mut self.counts[index as usize];
                 if edge & 1 == 0 {
@@ -89,8 +107,12 @@ impl Peaks {
             let [tag, pool] = [tag, pool].map(|before| {
                 let count = &old.counts[before as usize];
                 let index = match &count.of {
-                    PeakOf::Tag(tag, _) => index(&mut self.tags, &mut self.counts, tag, || count.of.clone()),
-                    PeakOf::Pool(pool) => index(&mut self.pools, &mut self.counts, pool, || count.of.clone()),
+                    PeakOf::Tag(tag, _) => {
+                        index(&mut self.tags, &mut self.counts, tag, || count.of.clone())
+                    }
+                    PeakOf::Pool(pool) => {
+                        index(&mut self.pools, &mut self.counts, pool, || count.of.clone())
+                    }
                 };
                 self.counts[index as usize].now = count.now;
                 index
@@ -101,7 +123,12 @@ impl Peaks {
 }
 
 #[inline]
-fn index<K: Clone + Eq + std::hash::Hash>(known: &mut HashMap<K, u32>, counts: &mut Vec<Count>, key: &K, of: impl FnOnce() -> PeakOf) -> u32 {
+fn index<K: Clone + Eq + std::hash::Hash>(
+    known: &mut HashMap<K, u32>,
+    counts: &mut Vec<Count>,
+    key: &K,
+    of: impl FnOnce() -> PeakOf,
+) -> u32 {
     known.get(key).copied().unwrap_or_else(|| {
         counts.push(Count { of: of(), now: 0, last: (LONG_AGO, 0) });
         *known.entry(key.clone()).or_insert(counts.len() as u32 - 1)

@@ -66,7 +66,13 @@ impl Pipeline {
     }
 
     /// Takes a stretch of a log that could not be read, at the place where it is.
-    pub fn damage(&mut self, fault: Fault, location: Option<&Location>, bytes: u64, is_in_events_log: bool) {
+    pub fn damage(
+        &mut self,
+        fault: Fault,
+        location: Option<&Location>,
+        bytes: u64,
+        is_in_events_log: bool,
+    ) {
         self.order.damage(fault, location, bytes, is_in_events_log);
     }
 
@@ -152,9 +158,12 @@ impl Pipeline {
         let (mut stored, ids) = copy.replay.save();
         copy.run_later_stages(NEVER);
         stored.audit.extend(audit.iter().map(saved::Audit::from));
-        for (hold, id) in stored.sessions.iter_mut().flat_map(|session| &mut session.holds).zip(ids) {
+        for (hold, id) in stored.sessions.iter_mut().flat_map(|session| &mut session.holds).zip(ids)
+        {
             hold.lengths = copy.lengths.0.remove(&id).unwrap_or_default().into_vec();
-            if let (Some(at), Some((first, _))) = (copy.waits.attached(id), hold.untagged.first_mut()) {
+            if let (Some(at), Some((first, _))) =
+                (copy.waits.attached(id), hold.untagged.first_mut())
+            {
                 first.since = at.clamp(first.since, first.until);
             }
         }
@@ -194,7 +203,11 @@ impl Pipeline {
             self.replay.step(Ordered::Tick(step.max(self.replay.now())));
             self.next_step = step + STEP;
             // What ran all through a silence is logged just after it.
-            self.run_later_stages(if let Ordered::Tick(_) = next { step } else { step.min(self.replay.last_observed() + STEP) });
+            self.run_later_stages(if let Ordered::Tick(_) = next {
+                step
+            } else {
+                step.min(self.replay.last_observed() + STEP)
+            });
         } else if self.replay.backlog() >= STEP_SEGMENTS {
             self.run_later_stages(self.replay.now());
         }
@@ -222,9 +235,14 @@ impl Pipeline {
     #[inline(never)]
     fn run_later_stages(&mut self, now: Micros) {
         self.waits.add(self.replay.take());
-        let situation = Situation { now, known_since: self.replay.known_since(), settings: self.replay.settings() };
+        let situation = Situation {
+            now,
+            known_since: self.replay.known_since(),
+            settings: self.replay.settings(),
+        };
         let is_last = now == NEVER;
-        let (batch, lock_waits) = if is_last { self.waits.settle_all(situation) } else { self.waits.settle(situation) };
+        let (batch, lock_waits) =
+            if is_last { self.waits.settle_all(situation) } else { self.waits.settle(situation) };
         self.finish_batch(batch, lock_waits, is_last);
     }
 
@@ -238,7 +256,11 @@ impl Pipeline {
         if self.observed_from.0 != began {
             self.observed_from = (began, began);
         }
-        let earliest = batch.segments.iter().filter(|it| it.is_first && it.until >= began).min_by_key(|it| it.time().since);
+        let earliest = batch
+            .segments
+            .iter()
+            .filter(|it| it.is_first && it.until >= began)
+            .min_by_key(|it| it.time().since);
         if let Some(first) = earliest.filter(|first| first.time().since < self.observed_from.1) {
             let period = Window::new(first.time().since, self.observed_from.1);
             batch.covered.push((Rc::clone(&first.pool.hostgroup.proxy), period));

@@ -1,33 +1,16 @@
 //! The command line, and one module for each command.
 
-mod admin;
-mod check;
-mod demo;
-mod diff;
-mod doctor;
-mod explain;
-mod export;
-mod file;
-mod input;
-mod layers;
-mod manual;
-mod model;
-mod report;
-mod run;
-mod serving;
-mod state;
-mod top;
+mod scope;
 mod units;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anstyle::AnsiColor;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
-use self::run::LogFormat;
 use crate::error::Error;
-use crate::output::printable;
+use crate::render::text::printable;
 
 /// Bad usage or unusable input. clap exits with it too.
 const UNUSABLE: u8 = 2;
@@ -48,47 +31,13 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {
-    /// Rank tags by the time that they held backend connections, and say what to fix
-    Report(report::Args),
-    /// Show where one tag's hold time goes: its gaps, its transactions and its worst holds
-    Explain(explain::Args),
-    /// Compare two logs or saved reports, per hold and in total
-    Diff(diff::Args),
-    /// Fail if a tag holds more than its budget allows
-    Check(check::Args),
-    /// Write one row per hold, as Parquet or JSON Lines
-    Export(export::Args),
-    /// Watch who holds connections now, in a running sidecar or a log
-    Top(top::Args),
-    /// Follow the logs, and serve Prometheus metrics and a web page
-    Run(run::Args),
-    /// Check a proxy's set-up, and print the statements that mend it
-    Doctor(doctor::Args),
-    /// Print the report, or serve the web page, for a bundled capture of a real ProxySQL running out of connections
-    Demo(demo::Args),
-    #[command(flatten)]
-    Manual(manual::Command),
-}
+enum Command {}
 
 /// Runs the `holdtime` command with the process's arguments, and gives its exit status.
 pub fn main() -> ExitCode {
-    let args = layers::complete(std::env::args_os().collect(), &Cli::command());
-    let command = args.map(|args| Cli::parse_from(args).command);
-    let logs_json =
-        matches!(&command, Ok(Command::Run(args)) if args.log_format == LogFormat::Json);
-    let result = command.and_then(|command| match command {
-        Command::Report(args) => report::run(args),
-        Command::Explain(args) => explain::run(args),
-        Command::Diff(args) => diff::run(args),
-        Command::Check(args) => check::run(args),
-        Command::Export(args) => export::run(args),
-        Command::Top(args) => top::run(args),
-        Command::Run(args) => run::run(args),
-        Command::Doctor(args) => doctor::run(args),
-        Command::Demo(args) => demo::run(args),
-        Command::Manual(command) => manual::run(command, Cli::command()),
-    });
+    let command = Cli::parse().command;
+    let logs_json = false;
+    let result: Result<(), Error> = match command {};
     match result {
         Ok(()) => ExitCode::SUCCESS,
         // The reader has seen enough, as `head` does.

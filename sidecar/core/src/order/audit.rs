@@ -31,7 +31,13 @@ fn due(audit: &Audit) -> Micros {
 }
 
 impl AuditQueue {
-    pub fn push(&mut self, audit: Audit, location: Option<&Location>, longest_disorder: Micros, evidence: &mut Evidence) {
+    pub fn push(
+        &mut self,
+        audit: Audit,
+        location: Option<&Location>,
+        longest_disorder: Micros,
+        evidence: &mut Evidence,
+    ) {
         if let (Some((doubted, location)), Some(previous)) = (&mut self.doubted, self.previous)
             && returns(previous, doubted.at, audit.at, longest_disorder)
             && !(previous..=audit.at).contains(&doubted.at)

@@ -47,12 +47,22 @@ pub(super) struct Pace {
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { second_ends: LONG_AGO, statements: [0; 2], last_commit: LONG_AGO, watched_until: LONG_AGO }
+        Self {
+            second_ends: LONG_AGO,
+            statements: [0; 2],
+            last_commit: LONG_AGO,
+            watched_until: LONG_AGO,
+        }
     }
 }
 
 /// Whether, after a jump from `before` to `jumped`, the record at `next` is back at the old time.
-pub(super) fn returns(before: Micros, jumped: Micros, next: Micros, longest_disorder: Micros) -> bool {
+pub(super) fn returns(
+    before: Micros,
+    jumped: Micros,
+    next: Micros,
+    longest_disorder: Micros,
+) -> bool {
     (next - jumped).abs() > longest_disorder.max((next - before).abs())
 }
 
@@ -71,14 +81,22 @@ impl Pace {
     }
 
     /// Explains the jump from `latest` to `jumped`, given when the record after that one ends.
-    pub fn explain(&self, latest: Micros, jumped: &Statement, next: Option<Micros>, longest_disorder: Micros) -> Jump {
+    pub fn explain(
+        &self,
+        latest: Micros,
+        jumped: &Statement,
+        next: Option<Micros>,
+        longest_disorder: Micros,
+    ) -> Jump {
         let is_busy = self.statements[0].max(self.statements[1]) >= BUSY;
         // A statement that ran all the while shows that the time has passed.
         let silence = jumped.start - latest;
         let was_watched = jumped.start <= self.watched_until + longest_disorder;
         let off_the_zone = (silence + ZONE_TOLERANCE) % ZONE;
         let has_the_marks_of_a_clock = silence >= LONGEST_HANG
-            || (silence > ZONE / 2 && off_the_zone <= 2 * ZONE_TOLERANCE && latest - self.last_commit < SECOND);
+            || (silence > ZONE / 2
+                && off_the_zone <= 2 * ZONE_TOLERANCE
+                && latest - self.last_commit < SECOND);
         if next.is_some_and(|next| returns(latest, jumped.end, next, longest_disorder)) {
             Jump::Stray
         } else if jumped.end < latest {

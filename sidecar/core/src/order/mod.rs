@@ -114,7 +114,9 @@ impl Order {
     pub fn push(&mut self, event: Event, location: Option<&Location>) {
         match event {
             Event::Statement(statement) => self.push_statement(statement, location),
-            Event::Audit(audit) => self.audit.push(audit, location, self.longest_disorder(), &mut self.evidence),
+            Event::Audit(audit) => {
+                self.audit.push(audit, location, self.longest_disorder(), &mut self.evidence)
+            }
             other => {
                 match &other {
                     Event::Settings(_, settings) => self.follow(settings),
@@ -127,7 +129,13 @@ impl Order {
     }
 
     /// Counts damage. That in the events log is timed by the statements on either side of it.
-    pub fn damage(&mut self, fault: Fault, location: Option<&Location>, bytes: u64, is_in_events_log: bool) {
+    pub fn damage(
+        &mut self,
+        fault: Fault,
+        location: Option<&Location>,
+        bytes: u64,
+        is_in_events_log: bool,
+    ) {
         if is_in_events_log {
             self.resolve_doubt(None);
             self.loss = Some(fault);
@@ -209,7 +217,9 @@ impl Order {
             self.resolve_doubt(Some(&statement));
         }
         match self.latest {
-            Some(latest) if (statement.end - latest).abs() <= self.longest_disorder() => self.accept(statement),
+            Some(latest) if (statement.end - latest).abs() <= self.longest_disorder() => {
+                self.accept(statement)
+            }
             _ => self.doubted = Some((statement, location.cloned())),
         }
     }

@@ -12,16 +12,24 @@ use crate::time::NEVER;
 
 impl Session {
     /// Gives out all that is settled of its holds, and returns the rest with the ids of those holds.
-    pub(super) fn save(mut self, key: SessionKey, context: &mut Context) -> (saved::Session, Vec<HoldId>) {
+    pub(super) fn save(
+        mut self,
+        key: SessionKey,
+        context: &mut Context,
+    ) -> (saved::Session, Vec<HoldId>) {
         let (mut holds, mut ids) = (Vec::new(), Vec::new());
         for mut connection in self.connections.drain(..) {
-            if let Some(lapse) = connection.lapses_at(&context.settings).filter(|_| connection.has_lapsed) {
+            if let Some(lapse) =
+                connection.lapses_at(&context.settings).filter(|_| connection.has_lapsed)
+            {
                 connection.idle_until(lapse, NEVER, &context.settings);
                 connection.release(Outcome::Unknown, context);
                 continue;
             }
             let untagged = connection.transaction.as_ref().filter(|open| open.owner.is_none());
-            let untagged = connection.spans.split_off(untagged.map_or(connection.spans.len(), |open| open.first_span));
+            let untagged = connection
+                .spans
+                .split_off(untagged.map_or(connection.spans.len(), |open| open.first_span));
             let transaction = connection.transaction.take();
             let idle_since = connection.idle_since;
             connection.idle_since = untagged.first().map_or(idle_since, |first| first.time.since);
@@ -35,7 +43,13 @@ impl Session {
                 transaction_began: transaction.as_ref().map(|open| open.began),
                 transaction_tag: transaction.and_then(|open| open.owner),
                 untagged: untagged.iter().map(|span| (span.time, step(span))).collect(),
-                pins: connection.pins.pins.all().iter().map(|pin| (pin.cause, pin.tag.clone())).collect(),
+                pins: connection
+                    .pins
+                    .pins
+                    .all()
+                    .iter()
+                    .map(|pin| (pin.cause, pin.tag.clone()))
+                    .collect(),
                 insert_countdown: connection.pins.insert_countdown,
                 lengths: Vec::new(),
             });
@@ -58,7 +72,11 @@ impl Session {
     }
 
     /// Its connections are in the order of the stored holds. `side` has the proxy and the side.
-    pub(super) fn restore(stored: &saved::Session, side: &Hostgroup, context: &mut Context) -> Self {
+    pub(super) fn restore(
+        stored: &saved::Session,
+        side: &Hostgroup,
+        context: &mut Context,
+    ) -> Self {
         let mut session = Self::new(stored.id, stored.last_seen, stored.seen_from_start, context);
         (session.has_spoken, session.is_counted_late) = (stored.has_spoken, true);
         session.transactions.autocommit = stored.autocommit;
@@ -67,16 +85,22 @@ impl Session {
         session.log_bin_off = stored.is_log_bin_off.then(|| stored.log_bin_tag.clone());
         session.last_tag.clone_from(&stored.last_tag);
         for hold in &stored.holds {
-            let pool = Pool::new(Hostgroup { id: Some(hold.hostgroup), ..side.clone() }, &hold.server);
+            let pool =
+                Pool::new(Hostgroup { id: Some(hold.hostgroup), ..side.clone() }, &hold.server);
             let mut connection = Connection::attached(&pool, stored.id, hold.since, context);
             connection.is_new = false;
-            connection.transaction = hold.transaction_began.map(|began| Transaction::under_way(hold.transaction_tag.clone(), began));
+            connection.transaction = hold
+                .transaction_began
+                .map(|began| Transaction::under_way(hold.transaction_tag.clone(), began));
             for &(time, step) in &hold.untagged {
                 connection.idle_since = time.since;
                 connection.record(time.until, connection.holder(), activity(step), false);
             }
             connection.idle_since = hold.idle_since;
-            hold.pins.iter().cloned().for_each(|(cause, tag)| connection.pins.add(Pin { cause, tag, by: None }));
+            hold.pins
+                .iter()
+                .cloned()
+                .for_each(|(cause, tag)| connection.pins.add(Pin { cause, tag, by: None }));
             connection.pins.insert_countdown = hold.insert_countdown;
             session.connections.push(connection);
         }

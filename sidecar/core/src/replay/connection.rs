@@ -12,7 +12,9 @@ use super::context::Context;
 use super::output::{Nature, PoolChange, Request};
 use super::pins::PinState;
 use crate::event::{Command, Details, Login, Statement};
-use crate::hold::{Activity, Execution, HoldId, OpenHold, Outcome, Segment, Span, State, TransactionEnd};
+use crate::hold::{
+    Activity, Execution, HoldId, OpenHold, Outcome, Segment, Span, State, TransactionEnd,
+};
 use crate::pool::Pool;
 use crate::settings::Settings;
 use crate::sql::{Access, Effect, Shape};
@@ -106,7 +108,8 @@ impl Connection {
         };
         let tag = statement.tag.as_ref().map_or(0, Tag::id);
         let kind = if nature == Nature::Instant { 0 } else { shape.text_id ^ tag };
-        let request = Request { hold, start: statement.start, end: statement.end, attached, kind, nature };
+        let request =
+            Request { hold, start: statement.start, end: statement.end, attached, kind, nature };
         context.out.changes.push((statement.pool.clone(), PoolChange::Request(request)));
         Self::new(hold, &statement.pool, statement.session.id, statement.end, statement.start)
     }
@@ -114,7 +117,10 @@ impl Connection {
     /// Starts a hold that is known to have been attached from `since`.
     pub fn attached(pool: &Pool, session: u64, since: Micros, context: &mut Context) -> Self {
         let hold = context.new_hold();
-        context.out.changes.push((pool.clone(), PoolChange::Request(Request::attached(hold, since))));
+        context
+            .out
+            .changes
+            .push((pool.clone(), PoolChange::Request(Request::attached(hold, since))));
         Self::new(hold, pool, session, since, since)
     }
 
@@ -130,7 +136,8 @@ impl Connection {
     /// When the proxy takes it back for idleness.
     #[inline]
     pub fn lapses_at(&self, settings: &Settings) -> Option<Micros> {
-        let can_lapse = !self.in_transaction() && !self.pins.is_empty() && self.pins.all_time_out(settings);
+        let can_lapse =
+            !self.in_transaction() && !self.pins.is_empty() && self.pins.all_time_out(settings);
         can_lapse.then(|| Some(self.idle_since + self.pins.timeout(settings)?)).flatten()
     }
 
@@ -138,7 +145,10 @@ impl Connection {
     #[inline]
     pub fn segment_due(&self) -> Micros {
         let is_owned = self.transaction.as_ref().is_none_or(|open| open.owner.is_some());
-        self.spans.first().filter(|_| is_owned).map_or(NEVER, |first| first.time.until + SEGMENT_AGE)
+        self.spans
+            .first()
+            .filter(|_| is_owned)
+            .map_or(NEVER, |first| first.time.until + SEGMENT_AGE)
     }
 
     /// Who is charged while it sits idle.
@@ -156,7 +166,8 @@ impl Connection {
         }
         // A pin that times out under a lasting one frees nothing, but a fix for that one depends on it.
         let timeout = self.pins.timeout(settings).filter(|_| !self.in_transaction());
-        if let Some(at) = timeout.map(|timeout| self.idle_since + timeout).filter(|at| *at < until) {
+        if let Some(at) = timeout.map(|timeout| self.idle_since + timeout).filter(|at| *at < until)
+        {
             self.record_idle(at, confirmed_until);
             self.pins.time_out(settings);
         }
@@ -169,7 +180,11 @@ impl Connection {
         for (until, is_unconfirmed) in [(until.min(confirmed_until), false), (until, true)] {
             if until > self.idle_since {
                 let elsewhere = take(&mut self.elsewhere).min(until - self.idle_since);
-                let activity = if self.in_transaction() { Activity::IdleInTransaction { elsewhere } } else { Activity::Pinned };
+                let activity = if self.in_transaction() {
+                    Activity::IdleInTransaction { elsewhere }
+                } else {
+                    Activity::Pinned
+                };
                 self.record(until, self.holder(), activity, is_unconfirmed);
             }
         }
@@ -218,7 +233,9 @@ impl Connection {
     /// Gives a transaction that has no tag yet to this one.
     #[inline]
     pub fn adopt(&mut self, tag: Option<&Tag>) {
-        if let (Some(open @ Transaction { owner: None, .. }), Some(tag)) = (&mut self.transaction, tag) {
+        if let (Some(open @ Transaction { owner: None, .. }), Some(tag)) =
+            (&mut self.transaction, tag)
+        {
             self.spans[open.first_span..].iter_mut().for_each(|span| span.tag.clone_from(tag));
             open.owner = Some(tag.clone());
         }
@@ -229,8 +246,13 @@ impl Connection {
     pub fn begin(&mut self, statement: &Statement, is_after_end: bool) {
         if self.transaction.is_none() {
             let (tag, first_span) = (statement.tag.clone(), self.spans.len());
-            let (owner, opener, began) = if is_after_end { (None, tag, statement.end) } else { (tag, None, statement.start) };
-            self.transaction = Some(Transaction { owner, opener, began, first_span, is_whole: true });
+            let (owner, opener, began) = if is_after_end {
+                (None, tag, statement.end)
+            } else {
+                (tag, None, statement.start)
+            };
+            self.transaction =
+                Some(Transaction { owner, opener, began, first_span, is_whole: true });
         }
     }
 
@@ -257,7 +279,10 @@ impl Connection {
     /// Tells the pool that its pins timed out at this time.
     pub fn lapse(&mut self, at: Micros, context: &mut Context) {
         self.has_lapsed = true;
-        context.out.changes.push((self.pool.clone(), PoolChange::Release(Window::new(self.since, at))));
+        context
+            .out
+            .changes
+            .push((self.pool.clone(), PoolChange::Release(Window::new(self.since, at))));
     }
 
     /// Ends the hold where its spans end.
@@ -318,7 +343,11 @@ impl Connection {
             login: self.login.clone(),
             since: self.since,
             idle_since: self.idle_since,
-            state: if self.in_transaction() { State::IdleInTransaction } else { State::Pinned(self.pins.pins.blamed_cause()) },
+            state: if self.in_transaction() {
+                State::IdleInTransaction
+            } else {
+                State::Pinned(self.pins.pins.blamed_cause())
+            },
             pins: self.pins.pins.clone(),
             last: self.latest().cloned(),
             traced: self.traced.clone(),
@@ -331,6 +360,8 @@ impl Connection {
         self.since += by;
         self.idle_since += by;
         self.transaction.iter_mut().for_each(|open| open.began += by);
-        self.spans.iter_mut().for_each(|span| span.time = Window::new(span.time.since + by, span.time.until + by));
+        self.spans
+            .iter_mut()
+            .for_each(|span| span.time = Window::new(span.time.since + by, span.time.until + by));
     }
 }

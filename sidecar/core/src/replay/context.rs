@@ -33,7 +33,8 @@ impl Context {
     /// Whether the proxy's tests for how a statement begins can succeed on this one.
     pub fn sees_prefix(&self, statement: &Statement) -> bool {
         let settings = &self.settings;
-        !statement.has_leading_comment || (settings.query_digests && !settings.query_digests_keep_comment)
+        !statement.has_leading_comment
+            || (settings.query_digests && !settings.query_digests_keep_comment)
     }
 
     /// Whether the proxy parses this statement as a SET, which it does on the digest.

@@ -57,11 +57,20 @@ impl Suspected {
 
     /// Gives out the gaps. With no `outcome` the transaction goes on. If it `is_proven`, and none of
     /// its statements can have opened it, it was open from the start of the log.
-    pub fn confirm(mut self, session: u64, outcome: Option<Outcome>, is_proven: bool, context: &mut Context) {
+    pub fn confirm(
+        mut self,
+        session: u64,
+        outcome: Option<Outcome>,
+        is_proven: bool,
+        context: &mut Context,
+    ) {
         let (hold, tag) = (context.new_hold(), self.tag.unwrap_or_else(Tag::untagged));
         let before = self.first_record.filter(|_| is_proven && !self.could_open);
-        if let Some(gap) = before.map(|at| Window::new(context.known_since, at)).filter(|it| it.length() > 0) {
-            let changes = [PoolChange::Request(Request::attached(hold, gap.since)), PoolChange::Release(gap)];
+        if let Some(gap) =
+            before.map(|at| Window::new(context.known_since, at)).filter(|it| it.length() > 0)
+        {
+            let changes =
+                [PoolChange::Request(Request::attached(hold, gap.since)), PoolChange::Release(gap)];
             context.out.changes.extend(changes.map(|change| (self.pool.clone(), change)));
             self.gaps.insert(0, gap);
         }
@@ -75,7 +84,11 @@ impl Suspected {
             let outcome = outcome.filter(|_| index == last);
             context.out.segments.push(Segment {
                 is_first: index == 0,
-                transaction: outcome.map(|outcome| TransactionEnd { tag: tag.clone(), outcome, is_whole: false }),
+                transaction: outcome.map(|outcome| TransactionEnd {
+                    tag: tag.clone(),
+                    outcome,
+                    is_whole: false,
+                }),
                 is_last: index == last,
                 ..Segment::of_span(hold, &self.pool, Some(session), span)
             });

@@ -77,7 +77,13 @@ pub(crate) struct Replay {
 
 impl Replay {
     pub fn new(proxy: Rc<str>, side: Side, settings: Rc<Settings>, window: Window) -> Self {
-        let context = Context { dialect: side.dialect(), settings, known_since: LONG_AGO, holds: 0, out: Replayed::default() };
+        let context = Context {
+            dialect: side.dialect(),
+            settings,
+            known_since: LONG_AGO,
+            holds: 0,
+            out: Replayed::default(),
+        };
         Self {
             side: Hostgroup { proxy, side, id: None },
             window,
@@ -118,7 +124,8 @@ impl Replay {
     /// Gives out the open segments, whatever their age.
     pub fn give_out_open_segments(&mut self) {
         for key in self.sessions.by_silence(|session| !session.connections.is_empty()) {
-            let connections = self.sessions.all.get_mut(&key).into_iter().flat_map(|it| &mut it.connections);
+            let connections =
+                self.sessions.all.get_mut(&key).into_iter().flat_map(|it| &mut it.connections);
             connections.for_each(|connection| connection.cut(NEVER - 1, &mut self.context));
         }
     }
@@ -179,20 +186,36 @@ impl Replay {
 
     pub fn open_holds(&self) -> Vec<OpenHold> {
         let mut holds: Vec<_> = self.sampler.open_holds().cloned().collect();
-        let is_alive = |it: &&Box<Session>| it.presumed_until(self.now, self.sessions.is_audited, &self.context.settings) >= self.now;
-        self.sessions.all.values().filter(is_alive).for_each(|session| session.open_holds(&mut holds));
+        let is_alive = |it: &&Box<Session>| {
+            it.presumed_until(self.now, self.sessions.is_audited, &self.context.settings)
+                >= self.now
+        };
+        self.sessions
+            .all
+            .values()
+            .filter(is_alive)
+            .for_each(|session| session.open_holds(&mut holds));
         holds
     }
 
     /// What would be given out if every session disconnected now. Nothing changes.
     pub fn unsettled(&self) -> Replayed {
         let mut context = self.context.clone();
-        let holders = self.sessions.all.values().filter(|it| !it.connections.is_empty() || it.holds_anything());
+        let holders = self
+            .sessions
+            .all
+            .values()
+            .filter(|it| !it.connections.is_empty() || it.holds_anything());
         let mut is_held = false;
         for session in holders {
-            let until = session.presumed_until(self.now, self.sessions.is_audited, &context.settings);
+            let until =
+                session.presumed_until(self.now, self.sessions.is_audited, &context.settings);
             is_held |= until == self.now && session.holds_anything();
-            Session { has_quit: true, ..Session::clone(session) }.end(until, Ending::Closed, &mut context);
+            Session { has_quit: true, ..Session::clone(session) }.end(
+                until,
+                Ending::Closed,
+                &mut context,
+            );
         }
         self.sampler.clone().end(&mut context);
         let mut out = context.out;
@@ -201,7 +224,9 @@ impl Replay {
             end.outcome = crate::hold::Outcome::Unknown;
         }
         // A silence counts once a statement ends it, or while something is held.
-        let observed = self.observed.map(|it| Window::new(it.since, if is_held { it.until.max(self.now) } else { it.until }));
+        let observed = self.observed.map(|it| {
+            Window::new(it.since, if is_held { it.until.max(self.now) } else { it.until })
+        });
         out.covered.extend(observed.map(|period| (Rc::clone(&self.side.proxy), period)));
         out
     }
@@ -261,12 +286,19 @@ impl Replay {
     fn observe(&mut self, at: Micros) {
         match &mut self.observed {
             Some(observed) => observed.until = observed.until.max(at),
-            None => (self.observed, self.observed_since, self.context.known_since) = (Some(Window::new(at, at)), at, at),
+            None => {
+                (self.observed, self.observed_since, self.context.known_since) =
+                    (Some(Window::new(at, at)), at, at)
+            }
         }
     }
 
     fn give_out_observed(&mut self) {
-        if let Some(observed) = self.observed.as_mut().filter(|it| it.length() > 0 || it.since == self.context.known_since) {
+        if let Some(observed) = self
+            .observed
+            .as_mut()
+            .filter(|it| it.length() > 0 || it.since == self.context.known_since)
+        {
             self.context.out.covered.push((Rc::clone(&self.side.proxy), *observed));
             observed.since = observed.until;
         }
@@ -276,17 +308,22 @@ impl Replay {
     fn statement(&mut self, statement: &mut Statement) {
         self.observe(statement.end);
         let first = self.statements.map_or(statement.end, |it| it.since);
-        self.statements = Some(Window::new(first, self.statements.map_or(first, |it| it.until).max(statement.end)));
+        self.statements = Some(Window::new(
+            first,
+            self.statements.map_or(first, |it| it.until).max(statement.end),
+        ));
         if !self.first_logins.is_empty() {
             self.replay_first_logins();
         }
         let (start, stragglers) = self.latest_start;
-        self.latest_start = if statement.start > start { (statement.start, 0) } else { (start, stragglers + 1) };
+        self.latest_start =
+            if statement.start > start { (statement.start, 0) } else { (start, stragglers + 1) };
         if self.last_snapshot.is_some() {
             // The snapshots' holds count from when they began to be taken, so these must too.
             statement.start = statement.start.max(self.context.known_since.min(statement.end));
         }
-        let is_selected = self.window.contains(statement.end) && !statement.tag.as_ref().is_some_and(|it| it.is_filtered_out());
+        let is_selected = self.window.contains(statement.end)
+            && !statement.tag.as_ref().is_some_and(|it| it.is_filtered_out());
         let Context { settings, out, .. } = &mut self.context;
         let counts = &mut out.evidence.counts;
         counts.selected_events += u64::from(is_selected);
@@ -323,19 +360,32 @@ impl Replay {
         self.has_audit_records = true;
         if let Some(holders) = &mut self.last_holders {
             // Time goes on while something is held, and not for every later login.
-            while holders.pop_if(|key| !self.sessions.all.get(key).is_some_and(|it| it.holds_anything())).is_some() {}
+            while holders
+                .pop_if(|key| !self.sessions.all.get(key).is_some_and(|it| it.holds_anything()))
+                .is_some()
+            {}
             if !holders.is_empty() {
                 self.observe(audit.at);
                 self.advance(audit.at.max(self.now));
             }
         }
-        self.sessions.audit(audit, self.now.min(statements.until), Some(statements.since), &mut self.context);
+        self.sessions.audit(
+            audit,
+            self.now.min(statements.until),
+            Some(statements.since),
+            &mut self.context,
+        );
     }
 
     fn replay_first_logins(&mut self) {
         self.has_audit_records = true;
         for audit in std::mem::take(&mut self.first_logins) {
-            self.sessions.audit(&audit, audit.at, self.statements.map(|it| it.since), &mut self.context);
+            self.sessions.audit(
+                &audit,
+                audit.at,
+                self.statements.map(|it| it.since),
+                &mut self.context,
+            );
         }
     }
 
@@ -344,11 +394,18 @@ impl Replay {
         self.identity.check(snapshot, &self.sessions);
         if self.identity == Identity::Other && !snapshot.is_only_source {
             self.context.counts().snapshots_of_another_proxy += 1;
-            self.last_snapshot = Some(SnapshotSummary { at, is_other_proxy: true, ..SnapshotSummary::default() });
+            self.last_snapshot =
+                Some(SnapshotSummary { at, is_other_proxy: true, ..SnapshotSummary::default() });
             return;
         }
-        let previous = self.last_snapshot.as_ref().filter(|_| self.observed.is_some()).map_or(LONG_AGO, |last| last.at);
-        if snapshot.is_only_source && (at - previous > LONGEST_SAMPLE || !self.sessions.all.is_empty()) {
+        let previous = self
+            .last_snapshot
+            .as_ref()
+            .filter(|_| self.observed.is_some())
+            .map_or(LONG_AGO, |last| last.at);
+        if snapshot.is_only_source
+            && (at - previous > LONGEST_SAMPLE || !self.sessions.all.is_empty())
+        {
             self.stop(Ending::Vanished);
         }
         self.observe(at);
@@ -360,9 +417,16 @@ impl Replay {
             self.sampler.sample(snapshot, period, &mut self.context);
         } else {
             self.sampler.end(&mut self.context);
-            snapshot::apply(snapshot, previous, self.identity, &mut self.sessions, &mut self.context);
+            snapshot::apply(
+                snapshot,
+                previous,
+                self.identity,
+                &mut self.sessions,
+                &mut self.context,
+            );
         }
-        self.last_snapshot = Some(snapshot::summarise(snapshot, previous, &self.sessions, &mut self.context));
+        self.last_snapshot =
+            Some(snapshot::summarise(snapshot, previous, &self.sessions, &mut self.context));
     }
 
     /// Ends every session at the last moment at which the proxy was observed.
@@ -380,7 +444,8 @@ impl Replay {
         self.sessions.rearm(&self.context.settings);
         self.sessions.clock_stepped();
         let shifted = |it: Window| Window::new(it.since + by, it.until + by);
-        (self.observed, self.statements) = (self.observed.map(shifted), self.statements.map(shifted));
+        (self.observed, self.statements) =
+            (self.observed.map(shifted), self.statements.map(shifted));
         self.context.known_since += by;
         (self.now, self.latest_start) = (self.now + by, (LONG_AGO, 0));
     }
@@ -391,10 +456,18 @@ impl Replay {
         self.last_holders = Some(self.sessions.by_silence(Session::holds_anything));
         let (latest_start, stragglers) = self.latest_start;
         let at = if stragglers >= STRAGGLERS { latest_start } else { last };
-        let in_flow = self.sessions.all.values().filter(|it| it.in_transaction() && it.last_seen >= at - IN_FLOW);
+        let in_flow = self
+            .sessions
+            .all
+            .values()
+            .filter(|it| it.in_transaction() && it.last_seen >= at - IN_FLOW);
         let is_cut = in_flow.count() >= 2 && (at < last || self.context.holds >= 100);
         let audit = audit.unwrap_or(Window::new(NEVER, LONG_AGO));
-        if !self.has_audit_records && audit.since < NEVER && audit.since > last + UNRELATED && self.sessions.is_audited {
+        if !self.has_audit_records
+            && audit.since < NEVER
+            && audit.since > last + UNRELATED
+            && self.sessions.is_audited
+        {
             self.sessions.is_audited = false;
             self.count_unaudited();
             self.finish();

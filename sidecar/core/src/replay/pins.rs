@@ -40,14 +40,17 @@ impl PinState {
     /// Lasting pins come first, oldest first, since the oldest made the rest moot.
     pub fn add(&mut self, pin: Pin) {
         let pins = Rc::make_mut(self.pins.0.get_or_insert_default());
-        let place = pins.partition_point(|it| it.cause.is_lasting() || (!pin.cause.is_lasting() && it.cause <= pin.cause));
+        let place = pins.partition_point(|it| {
+            it.cause.is_lasting() || (!pin.cause.is_lasting() && it.cause <= pin.cause)
+        });
         pins.insert(place, pin);
     }
 
     pub fn lift(&mut self, is_lifted: impl Fn(PinCause) -> bool) {
         if self.pins.all().iter().any(|pin| is_lifted(pin.cause)) {
             let kept = self.pins.all().iter().filter(|pin| !is_lifted(pin.cause));
-            self.pins.0 = Some(Rc::new(kept.cloned().collect::<Vec<_>>())).filter(|it| !it.is_empty());
+            self.pins.0 =
+                Some(Rc::new(kept.cloned().collect::<Vec<_>>())).filter(|it| !it.is_empty());
         }
     }
 
@@ -55,7 +58,9 @@ impl PinState {
     #[inline]
     pub fn keep_if(&mut self, holds: bool, cause: PinCause, tag: Option<&Tag>, by: &Statement) {
         match (holds, self.has(cause)) {
-            (true, false) => self.add(Pin { cause, tag: tag.cloned(), by: Some(Rc::clone(&by.shape)) }),
+            (true, false) => {
+                self.add(Pin { cause, tag: tag.cloned(), by: Some(Rc::clone(&by.shape)) })
+            }
             (false, true) => self.lift(|it| it == cause),
             _ => {}
         }
@@ -63,8 +68,12 @@ impl PinState {
 
     /// Gives the pins that untagged statements caused to this tag.
     pub fn assign(&mut self, owner: &Tag) {
-        if let Some(pins) = self.pins.0.as_mut().filter(|pins| pins.iter().any(|pin| pin.tag.is_none())) {
-            Rc::make_mut(pins).iter_mut().for_each(|pin| _ = pin.tag.get_or_insert_with(|| owner.clone()));
+        if let Some(pins) =
+            self.pins.0.as_mut().filter(|pins| pins.iter().any(|pin| pin.tag.is_none()))
+        {
+            Rc::make_mut(pins)
+                .iter_mut()
+                .for_each(|pin| _ = pin.tag.get_or_insert_with(|| owner.clone()));
         }
     }
 
@@ -88,7 +97,10 @@ impl PinState {
         let (dialect, settings) = (context.dialect, &*context.settings);
         let has_failed = statement.failure.is_some();
         self.insert_countdown = self.insert_countdown.saturating_sub(1);
-        let has_insert_id = dialect.insert_ids_pin && statement.has_insert_id && statement.shape.ends_in_write && !has_failed;
+        let has_insert_id = dialect.insert_ids_pin
+            && statement.has_insert_id
+            && statement.shape.ends_in_write
+            && !has_failed;
         if !self.is_empty() {
             let shows_warnings = statement.shape.text.eq_ignore_ascii_case("SHOW WARNINGS");
             let is_counted_down = has_insert_id || self.insert_countdown == 0;
@@ -107,11 +119,18 @@ impl PinState {
         }
 
         let errno = u32::from(statement.errno);
-        let is_bare_prepare = statement.command == Command::Prepare && !statement.shape.has_parameters;
+        let is_bare_prepare =
+            statement.command == Command::Prepare && !statement.shape.has_parameters;
         for (holds, cause) in [
             (has_insert_id && self.insert_countdown > 0, PinCause::AutoIncrement),
-            (has_failed && dialect.pinning_errors.iter().any(|it| it.contains(&errno)), PinCause::Error),
-            (statement.has_warning && dialect.warnings_pin && settings.query_digests, PinCause::Warning),
+            (
+                has_failed && dialect.pinning_errors.iter().any(|it| it.contains(&errno)),
+                PinCause::Error,
+            ),
+            (
+                statement.has_warning && dialect.warnings_pin && settings.query_digests,
+                PinCause::Warning,
+            ),
             (is_bare_prepare && dialect.bare_prepare_pins, PinCause::Prepare),
             (statement.multiplex == Some(Multiplex::Disable), PinCause::NoMultiplex),
             (settings.connection_delay_multiplex > 0, PinCause::MultiplexDelay),
@@ -130,7 +149,9 @@ impl PinState {
         for rule in &shape.text_rules {
             match rule.action {
                 _ if !sees_prefix && matches!(rule.test, TextTest::StartsWith(_)) => {}
-                PinAction::Pin(cause) => self.keep_if(true, cause, statement.tag.as_ref(), statement),
+                PinAction::Pin(cause) => {
+                    self.keep_if(true, cause, statement.tag.as_ref(), statement)
+                }
                 PinAction::Lift(cause) => self.lift(|it| it == cause),
                 PinAction::LiftAll => self.lift(|_| true),
             }
@@ -143,10 +164,16 @@ impl PinState {
         }
         if shape.is_set && sees_prefix && settings.set_query_lock_on_hostgroup {
             // A SET that the proxy can track is answered without a backend.
-            if context.parses_set(statement) && !shape.only_sets_autocommit {
+            if context.parses_set(statement)
+                && !shape.only_sets_autocommit
+                && statement.multiplex.is_none()
+            {
                 self.add_statement(PinCause::UntrackedSet, statement);
             }
-        } else if context.dialect.variables_pin && shape.has_at_sign && !(shape.selects_kept_variables && sees_prefix) {
+        } else if context.dialect.variables_pin
+            && shape.has_at_sign
+            && !(shape.selects_kept_variables && sees_prefix)
+        {
             self.add_statement(PinCause::Variable, statement);
         }
     }
@@ -154,9 +181,14 @@ impl PinState {
     /// A query rule lifts such a pin for one statement only, so each has a pin of its own.
     fn add_statement(&mut self, cause: PinCause, statement: &Statement) {
         let others = || self.pins.all().iter().filter(|pin| pin.cause == cause);
-        let is_known = others().any(|pin| pin.by.as_ref().is_some_and(|by| by.text_id == statement.shape.text_id));
+        let is_known = others()
+            .any(|pin| pin.by.as_ref().is_some_and(|by| by.text_id == statement.shape.text_id));
         if !is_known && others().count() < MOST_STATEMENTS {
-            self.add(Pin { cause, tag: statement.tag.clone(), by: Some(Rc::clone(&statement.shape)) });
+            self.add(Pin {
+                cause,
+                tag: statement.tag.clone(),
+                by: Some(Rc::clone(&statement.shape)),
+            });
         }
     }
 }
@@ -164,7 +196,9 @@ impl PinState {
 /// After how much idleness a pin of this cause ends, if it does.
 fn timeout(cause: PinCause, settings: &Settings) -> Option<Micros> {
     match cause {
-        PinCause::AutoIncrement => Some(settings.auto_increment_delay_multiplex_timeout).filter(|it| *it > 0),
+        PinCause::AutoIncrement => {
+            Some(settings.auto_increment_delay_multiplex_timeout).filter(|it| *it > 0)
+        }
         PinCause::MultiplexDelay => Some(settings.connection_delay_multiplex),
         // It ends with any of the others.
         PinCause::Prepare => Some(0),

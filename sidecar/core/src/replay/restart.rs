@@ -5,8 +5,6 @@
 
 use std::collections::VecDeque;
 
-
-
 use crate::time::{LONG_AGO, MILLISECOND, Micros, SECOND};
 
 /// No proxy restarts faster.

@@ -28,16 +28,26 @@ impl Sampler {
         for (row, pool) in snapshot.sessions.iter().filter_map(|row| Some((row, row.attached()?))) {
             let hold = listed(row, pool, period.until);
             let is_the_same = |(_, earlier, _): &(_, OpenHold, _)| {
-                (&earlier.tag, &earlier.pool) == (&hold.tag, pool) && (hold.since <= period.since || row.pin.is_some())
+                (&earlier.tag, &earlier.pool) == (&hold.tag, pool)
+                    && (hold.since <= period.since || row.pin.is_some())
             };
-            let earlier = self.open.get(&hold.session).is_some_and(is_the_same).then(|| self.open.remove(&hold.session)).flatten();
+            let earlier = self
+                .open
+                .get(&hold.session)
+                .is_some_and(is_the_same)
+                .then(|| self.open.remove(&hold.session))
+                .flatten();
             let id = earlier.as_ref().map_or_else(|| context.new_hold(), |(id, ..)| *id);
             let activity = match hold.state {
-                State::Executing => Activity::Executing(Execution::unlogged(row.shape.clone(), row.in_transaction == Some(true))),
+                State::Executing => Activity::Executing(Execution::unlogged(
+                    row.shape.clone(),
+                    row.in_transaction == Some(true),
+                )),
                 State::IdleInTransaction => Activity::IdleInTransaction { elsewhere: 0 },
                 State::Pinned(_) => Activity::Pinned,
             };
-            let span = Span { pins: hold.pins.clone(), ..Span::new(period, hold.tag.clone(), activity) };
+            let span =
+                Span { pins: hold.pins.clone(), ..Span::new(period, hold.tag.clone(), activity) };
             context.out.segments.push(Segment {
                 login: hold.login.clone(),
                 is_first: earlier.is_none(),
@@ -78,6 +88,11 @@ fn listed(row: &ProcesslistRow, pool: &Pool, at: Micros) -> OpenHold {
         state,
         pins: Pins(pin.map(|pin| Rc::new(vec![pin]))),
         last: row.shape.clone().map(|shape| Execution::unlogged(Some(shape), in_transaction)),
-        ..OpenHold::listed(tag, pool, row.session.id, at - row.age.max(row.transaction_age.unwrap_or(0)))
+        ..OpenHold::listed(
+            tag,
+            pool,
+            row.session.id,
+            at - row.age.max(row.transaction_age.unwrap_or(0)),
+        )
     }
 }

@@ -123,7 +123,8 @@ impl Session {
     pub fn limit(&self, settings: &Settings) -> Micros {
         let transactions = self.connections.iter().filter_map(|it| it.transaction.as_ref());
         let too_idle = self.last_seen + settings.max_transaction_idle_time;
-        let limits = transactions.map(|open| too_idle.min(open.began + settings.max_transaction_time));
+        let limits =
+            transactions.map(|open| too_idle.min(open.began + settings.max_transaction_time));
         limits.fold(self.last_seen + settings.wait_timeout, Micros::min).max(self.last_alive())
     }
 
@@ -136,7 +137,8 @@ impl Session {
     #[inline]
     pub fn due(&self, settings: &Settings) -> Micros {
         let of = |it: &Connection| {
-            let lapse = it.lapses_at(settings).filter(|_| self.running().is_none()).unwrap_or(NEVER);
+            let lapse =
+                it.lapses_at(settings).filter(|_| self.running().is_none()).unwrap_or(NEVER);
             it.segment_due().min(lapse + if it.has_lapsed { LAPSE_PATIENCE } else { 0 })
         };
         self.connections.iter().map(of).fold(self.forgotten_at(settings), Micros::min)
@@ -170,7 +172,8 @@ impl Session {
 
     pub fn open_holds(&self, holds: &mut Vec<OpenHold>) {
         let first = holds.len();
-        holds.extend(self.connections.iter().filter(|it| !it.has_lapsed).map(Connection::open_hold));
+        holds
+            .extend(self.connections.iter().filter(|it| !it.has_lapsed).map(Connection::open_hold));
         let Some(listed) = &self.listed else { return };
         if let Some(running) = &listed.running {
             let tag = running.tag.clone().unwrap_or_else(Tag::untagged);
@@ -187,7 +190,9 @@ impl Session {
             hold.last = Some(Execution::unlogged(running.shape.clone(), in_transaction));
             (hold.state, hold.idle_since) = (State::Executing, running.since.max(hold.idle_since));
         }
-        holds[first..].iter_mut().for_each(|hold| _ = hold.login.get_or_insert_with(|| Rc::clone(&listed.login)));
+        holds[first..]
+            .iter_mut()
+            .for_each(|hold| _ = hold.login.get_or_insert_with(|| Rc::clone(&listed.login)));
     }
 
     /// Ends it, and every hold that it has.
@@ -195,7 +200,8 @@ impl Session {
         let confirmed_until = if ending == Ending::Closed { NEVER } else { self.last_alive() };
         let was_running = self.running().is_some();
         self.record_unlogged(at, context);
-        let has_given_up = ending == Ending::Closed && !self.has_quit && !was_running && self.listed.is_none();
+        let has_given_up =
+            ending == Ending::Closed && !self.has_quit && !was_running && self.listed.is_none();
         if let Some(pool) = self.last_pool.filter(|_| has_given_up && self.connections.is_empty()) {
             context.out.changes.push((pool, PoolChange::GaveUp(Window::new(self.last_seen, at))));
         }
@@ -206,23 +212,34 @@ impl Session {
                 context.counts().holds_open_at_end += u64::from(ending == Ending::SourcesEnded);
                 context.counts().holds_with_unknown_end += u64::from(ending == Ending::Vanished);
             }
-            connection.release(if ending == Ending::Closed { Outcome::Abandoned } else { Outcome::Unknown }, context);
+            connection.release(
+                if ending == Ending::Closed { Outcome::Abandoned } else { Outcome::Unknown },
+                context,
+            );
         }
     }
 
     /// Records the statement that snapshots showed running, which has ended at `until` with no record.
     pub fn record_unlogged(&mut self, until: Micros, context: &mut Context) {
-        let Some(running) = self.listed.as_mut().and_then(|listed| listed.running.take()) else { return };
-        let index = self.connections.iter().position(|it| it.pool == running.pool && !it.has_lapsed);
+        let Some(running) = self.listed.as_mut().and_then(|listed| listed.running.take()) else {
+            return;
+        };
+        let index =
+            self.connections.iter().position(|it| it.pool == running.pool && !it.has_lapsed);
         let mut connection = match index {
             Some(index) => self.connections.remove(index),
             None => Connection::attached(&running.pool, self.id, running.since, context),
         };
-        connection.login = connection.login.or(self.listed.as_ref().map(|listed| Rc::clone(&listed.login)));
+        connection.login =
+            connection.login.or(self.listed.as_ref().map(|listed| Rc::clone(&listed.login)));
         connection.idle_until(running.since, NEVER, &context.settings);
         connection.adopt(running.tag.as_ref());
         let in_transaction = connection.in_transaction();
-        let tag = if in_transaction { connection.holder() } else { running.tag.unwrap_or_else(Tag::untagged) };
+        let tag = if in_transaction {
+            connection.holder()
+        } else {
+            running.tag.unwrap_or_else(Tag::untagged)
+        };
         let activity = Activity::Executing(Execution::unlogged(running.shape, in_transaction));
         connection.record(until.max(running.seen.until), tag, activity, false);
         self.keep_or_release(connection, context);
@@ -230,7 +247,8 @@ impl Session {
 
     pub fn run(&mut self, statement: &mut Statement, context: &mut Context) {
         // The proxy's clock is cached for each turn of an event loop, so neighbours can overlap.
-        statement.start = statement.start.max(if self.has_spoken { self.last_seen } else { LONG_AGO });
+        statement.start =
+            statement.start.max(if self.has_spoken { self.last_seen } else { LONG_AGO });
         statement.end = statement.end.max(statement.start);
         let attached = self.listed_attach(statement, context);
         if statement.reached_backend() {
@@ -241,7 +259,11 @@ impl Session {
                 _ => statement.pool.clone(),
             };
             let tag = statement.tag.clone().unwrap_or_else(Tag::untagged);
-            context.out.timeouts.push(Timeout { tag, pool, time: Window::new(statement.start, statement.end) });
+            context.out.timeouts.push(Timeout {
+                tag,
+                pool,
+                time: Window::new(statement.start, statement.end),
+            });
         } else if statement.failure.is_none() && statement.command == Command::Query {
             self.run_in_proxy(statement, context);
         }
@@ -255,8 +277,11 @@ impl Session {
         let mut attached = Window::new(statement.start, statement.end);
         let Some(listed) = &mut self.listed else { return attached };
         attached.since = listed.waiting_at.clamp(attached.since, attached.until);
-        match listed.running.take_if(|running| statement.start <= running.seen.until + CLOCK_NOISE) {
-            Some(running) => attached.until = running.seen.since.clamp(attached.since, attached.until),
+        match listed.running.take_if(|running| statement.start <= running.seen.until + CLOCK_NOISE)
+        {
+            Some(running) => {
+                attached.until = running.seen.since.clamp(attached.since, attached.until)
+            }
             None => self.record_unlogged(LONG_AGO, context),
         }
         attached
@@ -265,7 +290,8 @@ impl Session {
     fn run_in_proxy(&mut self, statement: &Statement, context: &mut Context) {
         for &effect in &statement.shape.effects {
             if let Effect::LogBin(is_on) = effect {
-                self.log_bin_off = (!is_on).then(|| statement.tag.clone().filter(|tag| !tag.is_filtered_out()));
+                self.log_bin_off =
+                    (!is_on).then(|| statement.tag.clone().filter(|tag| !tag.is_filtered_out()));
             }
             let open = self.connections.iter().position(Connection::in_transaction);
             if !self.transactions.answered_by_proxy(effect, open.is_some()) {
@@ -304,8 +330,16 @@ impl Session {
         } else {
             if !connection.in_transaction() {
                 // A statement that ended a transaction has just left in that one's segment.
-                let spans = context.out.segments.last().map(|it| &it.spans).filter(|_| connection.spans.is_empty());
-                let tag = spans.unwrap_or(&connection.spans).last().map_or_else(Tag::untagged, |it| it.tag.clone());
+                let spans = context
+                    .out
+                    .segments
+                    .last()
+                    .map(|it| &it.spans)
+                    .filter(|_| connection.spans.is_empty());
+                let tag = spans
+                    .unwrap_or(&connection.spans)
+                    .last()
+                    .map_or_else(Tag::untagged, |it| it.tag.clone());
                 connection.pins.assign(&tag);
             }
             connection.cut(statement.end, context);
@@ -320,11 +354,18 @@ impl Session {
 
     /// Puts the connection that the statement runs on last, and says whether there is one.
     #[inline]
-    fn resume_connection(&mut self, statement: &Statement, is_first: bool, context: &mut Context) -> bool {
+    fn resume_connection(
+        &mut self,
+        statement: &Statement,
+        is_first: bool,
+        context: &mut Context,
+    ) -> bool {
         let hostgroup = statement.pool.hostgroup.id;
-        let Some(index) = self.connections.iter().position(|it| it.pool.hostgroup.id == hostgroup) else {
+        let Some(index) = self.connections.iter().position(|it| it.pool.hostgroup.id == hostgroup)
+        else {
             // The proxy would have answered it, were no transaction left from before the log.
-            let is_left = is_first && statement.is_bare_end && context.dialect.answers_needless_commit;
+            let is_left =
+                is_first && statement.is_bare_end && context.dialect.answers_needless_commit;
             if is_left {
                 let since = context.known_since.min(statement.start);
                 let mut connection = Connection::attached(&statement.pool, self.id, since, context);

@@ -69,9 +69,16 @@ impl Sessions {
     }
 
     /// `first_statement` is when the statements begin, once that is known.
-    pub fn audit(&mut self, audit: &Audit, now: Micros, first_statement: Option<Micros>, context: &mut Context) {
+    pub fn audit(
+        &mut self,
+        audit: &Audit,
+        now: Micros,
+        first_statement: Option<Micros>,
+        context: &mut Context,
+    ) {
         let Audit { session: mut key, kind, at, .. } = *audit;
-        let is_logged_from_start = first_statement.is_some_and(|first| at >= first - LOGIN_TO_STATEMENT);
+        let is_logged_from_start =
+            first_statement.is_some_and(|first| at >= first - LOGIN_TO_STATEMENT);
         let is_timely = at >= now - 5 * SECOND;
         if is_timely {
             self.is_audited = true;
@@ -157,12 +164,18 @@ impl Sessions {
     /// Ends a session at `at`, or earlier if it is presumed to have been gone by then.
     pub fn end(&mut self, key: SessionKey, at: Micros, mut ending: Ending, context: &mut Context) {
         let Some(mut session) = self.remove(key) else { return };
-        let until = session.presumed_until(at, self.is_audited || ending == Ending::Closed, &context.settings);
+        let until = session.presumed_until(
+            at,
+            self.is_audited || ending == Ending::Closed,
+            &context.settings,
+        );
         if until < at && ending != Ending::Closed {
             ending = Ending::Vanished;
             let outlasts = |lapse: Option<Micros>| lapse.is_none_or(|lapse| lapse > until);
-            let cut_off = session.connections.iter().filter(|it| outlasts(it.lapses_at(&context.settings)));
-            context.counts().holds_cut_off += if self.is_audited { 0 } else { cut_off.count() as u64 };
+            let cut_off =
+                session.connections.iter().filter(|it| outlasts(it.lapses_at(&context.settings)));
+            context.counts().holds_cut_off +=
+                if self.is_audited { 0 } else { cut_off.count() as u64 };
         }
         if session.has_spoken && !session.seen_from_start {
             count_late(&mut session, context);
@@ -194,12 +207,22 @@ impl Sessions {
     }
 
     /// Starts a session. Its id in use by another shows a restart, or a second proxy.
-    pub fn admit(&mut self, key: SessionKey, at: Micros, seen_from_start: bool, context: &mut Context) {
-        let rival = self.latest_by_id.get(&key.id).copied().filter(|it| *it == key || !self.are_mixed);
+    pub fn admit(
+        &mut self,
+        key: SessionKey,
+        at: Micros,
+        seen_from_start: bool,
+        context: &mut Context,
+    ) {
+        let rival =
+            self.latest_by_id.get(&key.id).copied().filter(|it| *it == key || !self.are_mixed);
         if let Some((rival, session)) = rival.and_then(|it| Some((it, self.all.get(&it)?))) {
             if !session.has_spoken && rival != key {
                 // The sources write the client's address differently.
-                return self.remove(rival).into_iter().for_each(|it| self.insert(key, it, &context.settings));
+                return self
+                    .remove(rival)
+                    .into_iter()
+                    .for_each(|it| self.insert(key, it, &context.settings));
             } else if let Some(before) = self.pauses.restart_since(session.last_seen) {
                 self.restart(before, context);
             } else if rival != key {
@@ -207,12 +230,20 @@ impl Sessions {
             }
             self.end(key, at, Ending::Vanished, context);
         }
-        let most = if self.is_audited || self.are_listed { MOST_SESSIONS } else { MOST_UNAUDITED_SESSIONS };
+        let most = if self.is_audited || self.are_listed {
+            MOST_SESSIONS
+        } else {
+            MOST_UNAUDITED_SESSIONS
+        };
         if self.all.len() >= most {
             self.evict(most - most / 4, at, context);
         }
         self.lost_in_restart.remove(&key);
-        self.insert(key, Box::new(Session::new(key.id, at, seen_from_start, context)), &context.settings);
+        self.insert(
+            key,
+            Box::new(Session::new(key.id, at, seen_from_start, context)),
+            &context.settings,
+        );
     }
 
     pub fn insert(&mut self, key: SessionKey, mut session: Box<Session>, settings: &Settings) {
@@ -239,12 +270,14 @@ impl Sessions {
 
     fn evict(&mut self, keep: usize, now: Micros, context: &mut Context) {
         let is_presumed_gone = |session: &Session| {
-            session.holds_anything() && session.presumed_until(now, self.is_audited, &context.settings) < now
+            session.holds_anything()
+                && session.presumed_until(now, self.is_audited, &context.settings) < now
         };
         let gone = self.by_silence(is_presumed_gone);
         let (surplus, spared) = gone.split_at(gone.len().saturating_sub(SILENT_HOLDERS_SPARED));
         let idle = self.by_silence(|session| !session.holds_anything());
-        let holding = self.by_silence(|session| session.holds_anything() && !is_presumed_gone(session));
+        let holding =
+            self.by_silence(|session| session.holds_anything() && !is_presumed_gone(session));
         let mut keys = [surplus, &idle, spared, &holding].concat();
         keys.truncate(surplus.len().max(keys.len() - keep));
         for key in keys {
@@ -267,5 +300,6 @@ impl Sessions {
 
 /// Not at its first statement, since its login can be written later than that.
 fn count_late(session: &mut Session, context: &mut Context) {
-    context.counts().sessions_joined_late += u64::from(!std::mem::replace(&mut session.is_counted_late, true));
+    context.counts().sessions_joined_late +=
+        u64::from(!std::mem::replace(&mut session.is_counted_late, true));
 }

@@ -56,9 +56,19 @@ impl Identity {
     pub fn check(&mut self, snapshot: &Snapshot, sessions: &Sessions) {
         let agrees = |row: &ProcesslistRow| {
             let key = sessions.latest_by_id.get(&row.session.id)?;
-            sessions.all.get(key)?.has_spoken.then(|| row.login.client.is_empty() || *key == row.session)
+            sessions
+                .all
+                .get(key)?
+                .has_spoken
+                .then(|| row.login.client.is_empty() || *key == row.session)
         };
-        match snapshot.sessions.iter().filter_map(agrees).map(|same| if same { 1 } else { -1 }).sum::<i64>() {
+        match snapshot
+            .sessions
+            .iter()
+            .filter_map(agrees)
+            .map(|same| if same { 1 } else { -1 })
+            .sum::<i64>()
+        {
             0 => {}
             1.. => *self = Self::Same,
             _ => *self = Self::Other,
@@ -67,7 +77,13 @@ impl Identity {
 }
 
 /// `previous` is when the snapshot before it was taken.
-pub(super) fn apply(snapshot: &Snapshot, previous: Micros, identity: Identity, sessions: &mut Sessions, context: &mut Context) {
+pub(super) fn apply(
+    snapshot: &Snapshot,
+    previous: Micros,
+    identity: Identity,
+    sessions: &mut Sessions,
+    context: &mut Context,
+) {
     let before = snapshot.taken.since - CLOCK_NOISE;
     sessions.are_listed = true;
     for row in &snapshot.sessions {
@@ -86,7 +102,9 @@ pub(super) fn apply(snapshot: &Snapshot, previous: Micros, identity: Identity, s
     }
     let present: HashSet<u64> = snapshot.sessions.iter().map(|row| row.session.id).collect();
     let is_gone = |it: &Session| {
-        it.last_seen < before && !present.contains(&it.id) && (identity == Identity::Same || it.listed.is_some())
+        it.last_seen < before
+            && !present.contains(&it.id)
+            && (identity == Identity::Same || it.listed.is_some())
     };
     for key in sessions.by_silence(is_gone) {
         let session = &sessions.all[&key];
@@ -100,27 +118,43 @@ pub(super) fn apply(snapshot: &Snapshot, previous: Micros, identity: Identity, s
 }
 
 /// Gives out the lock waits and full pools that the snapshot shows, and sums it up.
-pub(super) fn summarise(snapshot: &Snapshot, previous: Micros, sessions: &Sessions, context: &mut Context) -> SnapshotSummary {
+pub(super) fn summarise(
+    snapshot: &Snapshot,
+    previous: Micros,
+    sessions: &Sessions,
+    context: &mut Context,
+) -> SnapshotSummary {
     let at = snapshot.taken.until;
     let session = |id: u64| sessions.all.get(sessions.latest_by_id.get(&id)?);
-    let connection = |row: &ProcesslistRow| session(row.session.id)?.connections.iter().find(|it| Some(&it.pool) == row.attached());
+    let connection = |row: &ProcesslistRow| {
+        session(row.session.id)?.connections.iter().find(|it| Some(&it.pool) == row.attached())
+    };
     let tag = |row: &ProcesslistRow| {
-        let holder = connection(row).filter(|it| it.in_transaction() || row.activity == SessionActivity::Idle);
+        let holder = connection(row)
+            .filter(|it| it.in_transaction() || row.activity == SessionActivity::Idle);
         let holder = holder.map(Connection::holder);
-        holder.clone().filter(|tag| !tag.is_built_in()).or(row.tag.clone()).or(holder).unwrap_or_else(|| row.nameless())
+        holder
+            .clone()
+            .filter(|tag| !tag.is_built_in())
+            .or(row.tag.clone())
+            .or(holder)
+            .unwrap_or_else(|| row.nameless())
     };
     let roots: HashSet<u64> = snapshot.sessions.iter().filter_map(|row| row.blocked_by).collect();
     let roots = snapshot.sessions.iter().filter(|row| roots.contains(&row.session.id));
     let roots: HashMap<u64, &ProcesslistRow> = roots.map(|row| (row.session.id, row)).collect();
 
     let mut summary = SnapshotSummary { at, ..SnapshotSummary::default() };
-    let (mut waiting, mut explained) = (BTreeMap::<&Hostgroup, (u32, Micros)>::new(), HashMap::<&Pool, i64>::default());
+    let (mut waiting, mut explained) =
+        (BTreeMap::<&Hostgroup, (u32, Micros)>::new(), HashMap::<&Pool, i64>::default());
     for row in &snapshot.sessions {
         if let (SessionActivity::Waiting, Some(pool)) = (row.activity, &row.pool) {
             let (count, longest) = waiting.entry(&pool.hostgroup).or_default();
             (*count, *longest) = (*count + 1, row.age.max(*longest));
         }
-        let Some(pool) = row.attached().filter(|_| row.activity == SessionActivity::Running) else { continue };
+        let Some(pool) = row.attached().filter(|_| row.activity == SessionActivity::Running) else {
+            continue;
+        };
         *explained.entry(pool).or_default() += i64::from(connection(row).is_none());
         summary.running.push((tag(row), pool.clone(), row.age));
         if let Some(id) = row.blocked_by {
@@ -128,12 +162,22 @@ pub(super) fn summarise(snapshot: &Snapshot, previous: Micros, sessions: &Sessio
             let age = root.map_or(0, |root| root.transaction_age.unwrap_or(root.age));
             let tag = root.map_or_else(Tag::unseen, |root| tag(root));
             summary.blocked.push((tag.clone(), pool.clone()));
-            let root = Party { tag, session: root.map(|_| id), shape: root.and_then(|root| root.shape.clone()) };
-            context.out.lock_waits.push(LockWait { session: row.session.id, at, root, root_since: at - age });
+            let root = Party {
+                tag,
+                session: root.map(|_| id),
+                shape: root.and_then(|root| root.shape.clone()),
+            };
+            context.out.lock_waits.push(LockWait {
+                session: row.session.id,
+                at,
+                root,
+                root_since: at - age,
+            });
         }
     }
     for connection in sessions.all.values().flat_map(|session| &session.connections) {
-        *explained.entry(&connection.pool).or_default() += i64::from(!connection.is_from_snapshot && !connection.has_lapsed);
+        *explained.entry(&connection.pool).or_default() +=
+            i64::from(!connection.is_from_snapshot && !connection.has_lapsed);
     }
     for (pool, used) in snapshot.pools.iter().filter(|_| !snapshot.is_only_source) {
         summary.drift.push((pool.clone(), explained.get(pool).unwrap_or(&0) - i64::from(*used)));
@@ -141,14 +185,22 @@ pub(super) fn summarise(snapshot: &Snapshot, previous: Micros, sessions: &Sessio
     for (hostgroup, (count, longest)) in waiting {
         summary.waiting.push((hostgroup.clone(), count));
         // A request is also listed as waiting while a new connection is opened for it.
-        let mut pools = snapshot.pools.iter().filter(|(pool, _)| pool.hostgroup == *hostgroup).peekable();
+        let mut pools =
+            snapshot.pools.iter().filter(|(pool, _)| pool.hostgroup == *hostgroup).peekable();
         let size = |pool: &Pool| context.settings.pool_sizes.get(hostgroup.id?, &pool.server);
         // At any one moment some connection may be between two holds.
         let is_full = pools.peek().is_some()
-            && pools.all(|(pool, used)| size(pool).map_or(longest >= SECOND, |size| *used + 1 + size / 20 >= size) && *used > 0);
+            && pools.all(|(pool, used)| {
+                size(pool).map_or(longest >= SECOND, |size| *used + 1 + size / 20 >= size)
+                    && *used > 0
+            });
         if is_full {
-            let earliest = if snapshot.is_only_source { previous.max(at - 2 * LONGEST_GUESS) } else { at };
-            context.out.full.push((hostgroup.clone(), Window::new((at - longest).min(earliest).max(context.known_since), at)));
+            let earliest =
+                if snapshot.is_only_source { previous.max(at - 2 * LONGEST_GUESS) } else { at };
+            context.out.full.push((
+                hostgroup.clone(),
+                Window::new((at - longest).min(earliest).max(context.known_since), at),
+            ));
         }
     }
     summary
@@ -172,27 +224,40 @@ impl Session {
         let (at, ended) = (taken.until, self.ended_by(taken.since));
         let began = at - row.age;
         let goes_on = |running: &Running| {
-            row.activity == SessionActivity::Running && Some(&running.pool) == row.attached() && began <= running.seen.until + SECOND
+            row.activity == SessionActivity::Running
+                && Some(&running.pool) == row.attached()
+                && began <= running.seen.until + SECOND
         };
         if self.running().is_some_and(|running| !goes_on(running)) {
             self.record_unlogged(ended, context);
         }
         match (row.activity, row.attached()) {
             (SessionActivity::Idle, Some(pool)) => self.confirm_attached(row, pool, at, context),
-            (SessionActivity::Idle, None) if !self.may_be_cached => self.detach(row.pool.as_ref(), ended, context),
+            (SessionActivity::Idle, None) if !self.may_be_cached => {
+                self.detach(row.pool.as_ref(), ended, context)
+            }
             _ => {}
         }
         let earliest = self.last_alive().max(context.known_since);
         let login = Rc::clone(&row.login);
-        let listed = self.listed.get_or_insert_with(|| Box::new(Listed { at, waiting_at: LONG_AGO, running: None, login }));
+        let listed = self.listed.get_or_insert_with(|| {
+            Box::new(Listed { at, waiting_at: LONG_AGO, running: None, login })
+        });
         match (row.activity, row.attached(), &mut listed.running) {
             (SessionActivity::Waiting, ..) => listed.waiting_at = taken.since,
             (SessionActivity::Running, _, Some(running)) => running.seen.until = at,
             (SessionActivity::Running, Some(pool), running) => {
                 // Its age has any wait for the pool in it.
-                let since = if listed.waiting_at >= began { ended } else { began }.clamp(earliest.min(at), at);
+                let since = if listed.waiting_at >= began { ended } else { began }
+                    .clamp(earliest.min(at), at);
                 let (tag, shape) = (row.tag.clone(), row.shape.clone());
-                *running = Some(Running { pool: pool.clone(), tag, shape, since, seen: Window::new(at, at) });
+                *running = Some(Running {
+                    pool: pool.clone(),
+                    tag,
+                    shape,
+                    since,
+                    seen: Window::new(at, at),
+                });
             }
             _ => {}
         }
@@ -201,12 +266,22 @@ impl Session {
 
     /// The hostgroup is not compared: the list has that of the latest statement, even of one that
     /// the proxy answered.
-    fn confirm_attached(&mut self, row: &ProcesslistRow, pool: &Pool, at: Micros, context: &mut Context) {
+    fn confirm_attached(
+        &mut self,
+        row: &ProcesslistRow,
+        pool: &Pool,
+        at: Micros,
+        context: &mut Context,
+    ) {
         if let Some(index) = self.connections.iter().position(|it| it.pool.server == pool.server) {
             let connection = &mut self.connections[index];
-            match connection.lapses_at(&context.settings).filter(|lapse| lapse + LATEST_LAPSE < at) {
+            match connection.lapses_at(&context.settings).filter(|lapse| lapse + LATEST_LAPSE < at)
+            {
                 Some(lapse) => connection.idle_until(lapse, NEVER, &context.settings),
-                None => return connection.adopt(row.tag.as_ref().filter(|_| connection.is_from_snapshot)),
+                None => {
+                    return connection
+                        .adopt(row.tag.as_ref().filter(|_| connection.is_from_snapshot));
+                }
             }
             let ended = connection.idle_since;
             self.connections.remove(index).release(Outcome::Unknown, context);
@@ -214,20 +289,28 @@ impl Session {
         }
         let since = match self.has_spoken {
             true => self.last_alive(),
-            false => (at - row.transaction_age.unwrap_or(NEVER).max(row.age)).max(self.last_alive()),
+            false => {
+                (at - row.transaction_age.unwrap_or(NEVER).max(row.age)).max(self.last_alive())
+            }
         };
         let its_last = || self.last_tag.clone().unwrap_or_else(Tag::untagged);
-        let tag = row.tag.clone().unwrap_or_else(|| if self.last_pool.is_some() { its_last() } else { row.nameless() });
+        let tag = row
+            .tag
+            .clone()
+            .unwrap_or_else(|| if self.last_pool.is_some() { its_last() } else { row.nameless() });
         let mut connection = Connection::attached(pool, self.id, since, context);
         (connection.is_from_snapshot, connection.login) = (true, Some(Rc::clone(&row.login)));
         connection.saw(row.shape.clone(), row.in_transaction == Some(true));
         if row.in_transaction == Some(true) {
             connection.transaction = Some(Transaction::under_way(Some(tag.clone()), since));
-            if let Some(suspected) = self.transactions.suspected.take().filter(|it| it.pool == *pool) {
+            if let Some(suspected) =
+                self.transactions.suspected.take().filter(|it| it.pool == *pool)
+            {
                 suspected.confirm(self.id, None, true, context);
             }
         }
-        if let Some(cause) = row.pin.or((!connection.in_transaction()).then_some(PinCause::Unknown)) {
+        if let Some(cause) = row.pin.or((!connection.in_transaction()).then_some(PinCause::Unknown))
+        {
             connection.pins.add(Pin { cause, tag: Some(tag), by: row.shape.clone() });
         }
         context.counts().holds_from_snapshots += 1;
@@ -239,7 +322,10 @@ impl Session {
         let last_seen = self.last_seen;
         // The list looks only at the connection of the latest statement.
         let is_shown = |it: &mut Connection| {
-            listed.is_none_or(|pool| pool.hostgroup == it.pool.hostgroup && (it.idle_since >= last_seen || it.is_from_snapshot))
+            listed.is_none_or(|pool| {
+                pool.hostgroup == it.pool.hostgroup
+                    && (it.idle_since >= last_seen || it.is_from_snapshot)
+            })
         };
         for mut connection in self.connections.extract_if(.., is_shown) {
             let lapse = connection.lapses_at(&context.settings).unwrap_or(NEVER);

@@ -31,7 +31,9 @@ impl Transactions {
         let wrote = self.suspected.as_ref().is_some_and(|it| it.could_open);
         let (proof, autocommit) = match (effect, self.autocommit) {
             (Effect::End { .. }, Autocommit::Unknown) if wrote => (true, Autocommit::On),
-            (Effect::End { .. }, Autocommit::SeemsOff) if thought_open => (true, Autocommit::Unknown),
+            (Effect::End { .. }, Autocommit::SeemsOff) if thought_open => {
+                (true, Autocommit::Unknown)
+            }
             (Effect::End { .. }, unchanged) => (true, unchanged),
             (Effect::Autocommit(true), before) => (before == Autocommit::Off, Autocommit::On),
             (Effect::Autocommit(false), _) => (false, Autocommit::Off),
@@ -64,7 +66,8 @@ impl Transactions {
         // after it.
         let mut is_recorded = false;
         for &effect in effects {
-            let Some(outcome) = self.apply(effect, statement, is_recorded, connection, context) else {
+            let Some(outcome) = self.apply(effect, statement, is_recorded, connection, context)
+            else {
                 continue;
             };
             if !std::mem::replace(&mut is_recorded, true) {
@@ -72,7 +75,10 @@ impl Transactions {
             }
             if let Effect::End { .. } | Effect::Autocommit(_) = effect {
                 context.counts().boundaries += 1;
-                if !(connection.in_transaction() || after_error || statement.shape.is_multi_statement) {
+                if !(connection.in_transaction()
+                    || after_error
+                    || statement.shape.is_multi_statement)
+                {
                     self.end_hidden(statement, outcome, was_attached, context);
                 }
             }
@@ -88,17 +94,24 @@ impl Transactions {
 
         if statement.shape.access == Access::LockingRead && statement.command != Command::Prepare {
             context.counts().locking_reads += 1;
-            context.counts().locking_reads_outside_transactions += u64::from(!connection.in_transaction());
+            context.counts().locking_reads_outside_transactions +=
+                u64::from(!connection.in_transaction());
         }
         if connection.in_transaction() {
             self.pass_boundary();
         }
-        if statement.failure == Some(Failure::Deadlock) && context.dialect.deadlock_ends_transaction {
+        if statement.failure == Some(Failure::Deadlock) && context.dialect.deadlock_ends_transaction
+        {
             connection.end_transaction(Outcome::Rollback, context);
         }
         if context.settings.autocommit_false_is_transaction {
             let is_off = self.runs_without_autocommit(statement, connection, context);
-            connection.pins.keep_if(is_off, PinCause::AutocommitOff, statement.tag.as_ref(), statement);
+            connection.pins.keep_if(
+                is_off,
+                PinCause::AutocommitOff,
+                statement.tag.as_ref(),
+                statement,
+            );
         }
     }
 
@@ -131,9 +144,9 @@ impl Transactions {
             Effect::End { commit: true, .. } | Effect::ImplicitCommit => Some(Outcome::Commit),
             Effect::End { commit: false, .. } => Some(Outcome::Rollback),
             // It commits only what LOCK TABLES opened, with autocommit off.
-            Effect::UnlockTables => {
-                (connection.pins.has(PinCause::LockTables) && self.is_autocommit_off()).then_some(Outcome::Commit)
-            }
+            Effect::UnlockTables => (connection.pins.has(PinCause::LockTables)
+                && self.is_autocommit_off())
+            .then_some(Outcome::Commit),
             Effect::Autocommit(on) => {
                 let commits = on && self.autocommit != Autocommit::On;
                 // If the proxy did not read the SET, it undoes it before the next statement.
@@ -155,7 +168,12 @@ impl Transactions {
     }
 
     /// The proxy runs plain SELECTs with autocommit on, whatever the session asked for.
-    fn runs_without_autocommit(&self, statement: &Statement, connection: &Connection, context: &Context) -> bool {
+    fn runs_without_autocommit(
+        &self,
+        statement: &Statement,
+        connection: &Connection,
+        context: &Context,
+    ) -> bool {
         let is_exempt = || {
             statement.shape.is_plain_select
                 && context.sees_prefix(statement)
@@ -166,7 +184,13 @@ impl Transactions {
     }
 
     /// Keeps track of what would be held if this statement is in a transaction that the log hides.
-    fn suspect(&mut self, statement: &Statement, effects: &[Effect], was_attached: bool, is_first: bool) {
+    fn suspect(
+        &mut self,
+        statement: &Statement,
+        effects: &[Effect],
+        was_attached: bool,
+        is_first: bool,
+    ) {
         if effects == [Effect::Begin] {
             return;
         }
@@ -187,21 +211,34 @@ impl Transactions {
             // A read that went to a replica meanwhile says nothing against it.
             Some(it) if it.could_open && !can_open => {}
             _ if may_end || !(can_open || all_along) => self.suspected = None,
-            _ => self.suspected = Some(Suspected::starting_at(statement, can_open, is_first && !was_attached)),
+            _ => {
+                self.suspected =
+                    Some(Suspected::starting_at(statement, can_open, is_first && !was_attached))
+            }
         }
     }
 
     /// A backend was told to end a transaction that the log has not shown.
-    fn end_hidden(&mut self, statement: &Statement, outcome: Outcome, was_attached: bool, context: &mut Context) {
-        let needs_begin = self.autocommit == Autocommit::On || (self.uses_begin && !self.is_autocommit_off());
+    fn end_hidden(
+        &mut self,
+        statement: &Statement,
+        outcome: Outcome,
+        was_attached: bool,
+        context: &mut Context,
+    ) {
+        let needs_begin =
+            self.autocommit == Autocommit::On || (self.uses_begin && !self.is_autocommit_off());
         context.counts().unpaired_boundaries += u64::from(needs_begin && self.seen_boundary);
 
         let Some(suspected) = self.suspected.take() else { return };
         // The proxy itself answers a bare COMMIT when nothing is open. Any other proves nothing.
-        let is_proven = statement.is_bare_end && context.dialect.answers_needless_commit && !was_attached;
-        let is_likely = !self.seen_boundary || (suspected.could_open && !self.is_autocommit_off() && !self.uses_begin);
+        let is_proven =
+            statement.is_bare_end && context.dialect.answers_needless_commit && !was_attached;
+        let is_likely = !self.seen_boundary
+            || (suspected.could_open && !self.is_autocommit_off() && !self.uses_begin);
         if statement.is_bare_end || is_likely {
-            if self.autocommit == Autocommit::Unknown && self.seen_boundary && suspected.could_open {
+            if self.autocommit == Autocommit::Unknown && self.seen_boundary && suspected.could_open
+            {
                 self.autocommit = Autocommit::SeemsOff;
             }
             suspected.confirm(statement.session.id, Some(outcome), is_proven, context);
@@ -217,7 +254,9 @@ fn effective(statement: &Statement) -> &[Effect] {
         // Which part failed is not logged, but a closing COMMIT has not run.
         ([earlier @ .., Effect::End { .. }], _) if statement.shape.is_multi_statement => earlier,
         (effects, _) if statement.shape.is_multi_statement => effects,
-        (_, Some(Failure::Syntax)) | ([Effect::UseTable], Some(Failure::UnknownName)) | ([Effect::Begin], _) => &[],
+        (_, Some(Failure::Syntax))
+        | ([Effect::UseTable], Some(Failure::UnknownName))
+        | ([Effect::Begin], _) => &[],
         (effects, _) => effects,
     }
 }

@@ -38,9 +38,24 @@ pub(super) struct Matching<'a> {
 impl<'a> Matching<'a> {
     /// `by_start` has the requests' indexes in order of their starts. The first `hidden` releases are
     /// of connections that something unseen has, and `queue` says how many waited at each request's start.
-    pub fn find(requests: &'a [Request], is_waiter: &'a [bool], by_start: &[u32], releases: &'a [Micros], hidden: usize, queue: &[u32]) -> Self {
+    pub fn find(
+        requests: &'a [Request],
+        is_waiter: &'a [bool],
+        by_start: &[u32],
+        releases: &'a [Micros],
+        hidden: usize,
+        queue: &[u32],
+    ) -> Self {
         let (release_of, taker_of) = (vec![NONE; requests.len()], vec![NONE; releases.len()]);
-        let mut matching = Self { requests, is_waiter, releases, release_of, taker_of, kinds: Vec::new(), times: Vec::new() };
+        let mut matching = Self {
+            requests,
+            is_waiter,
+            releases,
+            release_of,
+            taker_of,
+            kinds: Vec::new(),
+            times: Vec::new(),
+        };
         if !is_waiter.contains(&true) {
             matching.take_latest(by_start.iter().copied());
             return matching;
@@ -53,7 +68,8 @@ impl<'a> Matching<'a> {
         matching.times.resize(kinds.len(), RunningTimes::default());
 
         let served = by_start.iter().copied().filter(|&index| !is_waiter[index as usize]);
-        let mut waiters: Vec<u32> = (0..requests.len() as u32).filter(|&index| is_waiter[index as usize]).collect();
+        let mut waiters: Vec<u32> =
+            (0..requests.len() as u32).filter(|&index| is_waiter[index as usize]).collect();
         matching.take_latest(served.clone().chain(waiters.iter().copied()));
         matching.count_times();
         let typical: Vec<_> = matching.times.iter().map(RunningTimes::typical).collect();
@@ -64,7 +80,9 @@ impl<'a> Matching<'a> {
         waiters.sort_unstable();
         let mut random = fastrand::Rng::with_seed(requests.len() as u64);
         for _ in 0..knob("SWEEPS", 6.0) as u32 {
-            waiters.iter().for_each(|&index| matching.try_exchanges(index as usize, queue, &mut random));
+            waiters
+                .iter()
+                .for_each(|&index| matching.try_exchanges(index as usize, queue, &mut random));
         }
         matching
     }
@@ -93,7 +111,11 @@ impl<'a> Matching<'a> {
     /// How many releases are early enough for it. A statement's own is at its very end.
     fn reach(&self, request: usize) -> usize {
         let Request { start, end, attached, .. } = self.requests[request];
-        let latest = if self.is_waiter[request] { attached.until.min(end - 1).max(start) } else { attached.since };
+        let latest = if self.is_waiter[request] {
+            attached.until.min(end - 1).max(start)
+        } else {
+            attached.since
+        };
         self.releases.partition_point(|at| *at <= latest)
     }
 
@@ -124,33 +146,53 @@ impl<'a> Matching<'a> {
     }
 
     fn give(&mut self, request: usize, release: u32) {
-        let (before, after) = (self.running(request, self.release_of[request]), self.running(request, release));
+        let (before, after) =
+            (self.running(request, self.release_of[request]), self.running(request, release));
         let times = &mut self.times[self.kinds[request] as usize];
         times.remove(before);
         times.add(after);
         self.release_of[request] = release;
-        self.taker_of.get_mut(release as usize).into_iter().for_each(|taker| *taker = request as u32);
+        self.taker_of
+            .get_mut(release as usize)
+            .into_iter()
+            .for_each(|taker| *taker = request as u32);
     }
 
     fn use_idle(&mut self, by_start: &[u32], hidden: usize) {
-        let mut arrivals = by_start.iter().map(|&index| index as usize).filter(|&index| self.is_waiter[index]).peekable();
+        let mut arrivals = by_start
+            .iter()
+            .map(|&index| index as usize)
+            .filter(|&index| self.is_waiter[index])
+            .peekable();
         // Those that had come by the release in hand, and have a later one.
         let mut waiting = Vec::<usize>::new();
         for (release, &at) in self.releases.iter().enumerate().skip(hidden) {
             let requests = self.requests;
-            waiting.extend(std::iter::from_fn(|| arrivals.next_if(|&it| requests[it].start <= at + PROMPT)));
+            waiting.extend(std::iter::from_fn(|| {
+                arrivals.next_if(|&it| requests[it].start <= at + PROMPT)
+            }));
             let taker = self.taker_of[release];
-            if requests.get(taker as usize).is_some_and(|it| it.start <= at + CLOCK_NOISE / 4 || !self.is_waiter[taker as usize]) {
+            if requests.get(taker as usize).is_some_and(|it| {
+                it.start <= at + CLOCK_NOISE / 4 || !self.is_waiter[taker as usize]
+            }) {
                 continue;
             }
-            waiting.retain(|&it| self.release_of[it] != NONE && self.release_of[it] as usize > release);
-            let offers = waiting.iter().step_by(waiting.len().div_ceil(OFFERS).max(1)).filter_map(|&it| {
-                let theirs = self.release_of[it];
-                let (times, longer) = (&self.times[self.kinds[it] as usize], self.running(it, release as u32));
-                let can_swap = taker == NONE || (theirs as usize) < self.reach(taker as usize);
-                let is_plausible = requests[it].nature != Nature::Instant && times.reaches(longer) && requests[it].attached.since <= at + PROMPT;
-                (can_swap && is_plausible).then(|| (times.density(longer) / times.density(self.running(it, theirs)), it))
+            waiting.retain(|&it| {
+                self.release_of[it] != NONE && self.release_of[it] as usize > release
             });
+            let offers =
+                waiting.iter().step_by(waiting.len().div_ceil(OFFERS).max(1)).filter_map(|&it| {
+                    let theirs = self.release_of[it];
+                    let (times, longer) =
+                        (&self.times[self.kinds[it] as usize], self.running(it, release as u32));
+                    let can_swap = taker == NONE || (theirs as usize) < self.reach(taker as usize);
+                    let is_plausible = requests[it].nature != Nature::Instant
+                        && times.reaches(longer)
+                        && requests[it].attached.since <= at + PROMPT;
+                    (can_swap && is_plausible).then(|| {
+                        (times.density(longer) / times.density(self.running(it, theirs)), it)
+                    })
+                });
             if let Some((_, best)) = offers.max_by(|a, b| a.0.total_cmp(&b.0)) {
                 let theirs = self.release_of[best];
                 self.give(best, release as u32);
@@ -164,7 +206,8 @@ impl<'a> Matching<'a> {
 
     /// How well a release fits a request that is not counted in its kind's times.
     fn fit(&self, request: usize, release: u32, queue: &[u32]) -> f32 {
-        let density = self.times[self.kinds[request] as usize].density(self.running(request, release));
+        let density =
+            self.times[self.kinds[request] as usize].density(self.running(request, release));
         match self.requests[request].attached.since - self.releases[release as usize] {
             ..=0 => density,
             // A newcomer gets a connection that is still free for sure, and a waiter as one of many.
@@ -175,17 +218,27 @@ impl<'a> Matching<'a> {
     /// Tries the releases just before its end, one just before its start, and one from anywhere between.
     fn try_exchanges(&mut self, request: usize, queue: &[u32], random: &mut fastrand::Rng) {
         let reach = self.reach(request);
-        let first = self.releases[..reach].partition_point(|at| *at < self.requests[request].start - HANDOVER).saturating_sub(1);
+        let first = self.releases[..reach]
+            .partition_point(|at| *at < self.requests[request].start - HANDOVER)
+            .saturating_sub(1);
         if reach <= first + 1 || self.release_of[request] == NONE {
             return;
         }
-        for theirs in [reach - 1 - random.usize(..(reach - first).min(4)), random.usize(first..reach), first + random.usize(..2)] {
+        for theirs in [
+            reach - 1 - random.usize(..(reach - first).min(4)),
+            random.usize(first..reach),
+            first + random.usize(..2),
+        ] {
             let (other, ours) = (self.taker_of[theirs] as usize, self.release_of[request]);
-            if other == request || !self.is_waiter.get(other).is_some_and(|it| *it) || ours as usize >= self.reach(other) {
+            if other == request
+                || !self.is_waiter.get(other).is_some_and(|it| *it)
+                || ours as usize >= self.reach(other)
+            {
                 continue;
             }
             let pair = [(request, ours), (other, theirs as u32)];
-            let running = pair.map(|(it, release)| (self.kinds[it] as usize, self.running(it, release)));
+            let running =
+                pair.map(|(it, release)| (self.kinds[it] as usize, self.running(it, release)));
             running.iter().for_each(|&(kind, time)| self.times[kind].remove(time));
             let before = self.fit(request, ours, queue) * self.fit(other, theirs as u32, queue);
             let after = self.fit(request, theirs as u32, queue) * self.fit(other, ours, queue);

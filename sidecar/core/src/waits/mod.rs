@@ -113,7 +113,11 @@ impl Waits {
     pub fn settle(&mut self, situation: Situation<'_>) -> (Batch, Vec<LockWait>) {
         let outlooks = self.outlooks(situation);
         let now = situation.now;
-        let crowded = self.segments.len().checked_sub(MOST_UNSETTLED / 2).map(|index| self.segments[index].until);
+        let crowded = self
+            .segments
+            .len()
+            .checked_sub(MOST_UNSETTLED / 2)
+            .map(|index| self.segments[index].until);
         let frontier = if outlooks.iter().any(|it| it.is_unexplained) {
             now - PATIENCE
         } else if outlooks.iter().any(|it| it.has_waiters) {
@@ -122,7 +126,12 @@ impl Waits {
             let recent = self.segments.len().checked_sub(LOOKAHEAD_REQUESTS);
             recent.map_or(LONG_AGO, |index| self.segments[index].until).max(now - LOOKAHEAD)
         };
-        self.settle_until(frontier.max(crowded.unwrap_or(LONG_AGO)), outlooks, situation, now - MEMORY)
+        self.settle_until(
+            frontier.max(crowded.unwrap_or(LONG_AGO)),
+            outlooks,
+            situation,
+            now - MEMORY,
+        )
     }
 
     /// Settles everything, because nothing more will be known of it.
@@ -140,20 +149,38 @@ impl Waits {
     fn outlooks(&mut self, situation: Situation<'_>) -> Vec<Outlook> {
         let no_queue = Queue::default();
         let outlook = |(pool, books): (&Pool, &mut PoolBooks)| {
-            let given = pool.hostgroup.id.and_then(|id| situation.settings.pool_sizes.get(id, &pool.server));
-            books.look(given, self.queues.get(&pool.hostgroup).unwrap_or(&no_queue), situation.known_since)
+            let given = pool
+                .hostgroup
+                .id
+                .and_then(|id| situation.settings.pool_sizes.get(id, &pool.server));
+            books.look(
+                given,
+                self.queues.get(&pool.hostgroup).unwrap_or(&no_queue),
+                situation.known_since,
+            )
         };
         self.pools.iter_mut().map(outlook).collect()
     }
 
     /// Full periods that ended by `forgotten` get no more statements.
-    fn settle_until(&mut self, frontier: Micros, outlooks: Vec<Outlook>, situation: Situation<'_>, forgotten: Micros) -> (Batch, Vec<LockWait>) {
+    fn settle_until(
+        &mut self,
+        frontier: Micros,
+        outlooks: Vec<Outlook>,
+        situation: Situation<'_>,
+        forgotten: Micros,
+    ) -> (Batch, Vec<LockWait>) {
         let (mut batch, no_queue) = (std::mem::take(&mut self.ready), Queue::default());
         batch.full.extend(batch.timeouts.iter().map(|it| (it.pool.hostgroup.clone(), it.time)));
         let mut unseen = Vec::new();
         for ((pool, books), outlook) in self.pools.iter_mut().zip(outlooks) {
             let queue = self.queues.get(&pool.hostgroup).unwrap_or(&no_queue);
-            let settled = books.settle(outlook, frontier, queue, Window::new(situation.known_since, forgotten));
+            let settled = books.settle(
+                outlook,
+                frontier,
+                queue,
+                Window::new(situation.known_since, forgotten),
+            );
             self.attached.extend(settled.attached);
             batch.full.extend(settled.full.iter().map(|period| (pool.hostgroup.clone(), period)));
             batch.sizes.extend(settled.size.map(|size| (pool.clone(), size)));
@@ -168,8 +195,11 @@ impl Waits {
         batch.segments = self.segments.drain(..due).collect();
         if !self.attached.is_empty() {
             for segment in batch.segments.iter_mut().filter(|segment| segment.is_first) {
-                if let (Some(at), Some(first)) = (self.attached.remove(&segment.hold), segment.spans.first_mut()) {
-                    segment.waiting = at.clamp(first.time.since, first.time.until) - first.time.since;
+                if let (Some(at), Some(first)) =
+                    (self.attached.remove(&segment.hold), segment.spans.first_mut())
+                {
+                    segment.waiting =
+                        at.clamp(first.time.since, first.time.until) - first.time.since;
                     first.time.since += segment.waiting;
                 }
             }
@@ -177,8 +207,17 @@ impl Waits {
         for (pool, period) in unseen {
             // The replay counts its holds up from zero.
             self.unseen_holds += 1;
-            let span = Span::new(period, Tag::unseen(), Activity::Executing(Execution::unlogged(None, false)));
-            batch.segments.push(Segment::of_span(HoldId(u64::MAX - self.unseen_holds), pool, None, span));
+            let span = Span::new(
+                period,
+                Tag::unseen(),
+                Activity::Executing(Execution::unlogged(None, false)),
+            );
+            batch.segments.push(Segment::of_span(
+                HoldId(u64::MAX - self.unseen_holds),
+                pool,
+                None,
+                span,
+            ));
         }
         (batch, std::mem::take(&mut self.lock_waits))
     }

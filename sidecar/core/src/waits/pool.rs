@@ -92,7 +92,8 @@ impl PoolBooks {
 
     pub fn shift(&mut self, by: Micros) {
         self.free.iter_mut().for_each(|at| *at += by);
-        (self.waited, self.in_use, self.unused_since) = (Intervals::default(), Intervals::default(), LONG_AGO);
+        (self.waited, self.in_use, self.unused_since) =
+            (Intervals::default(), Intervals::default(), LONG_AGO);
     }
 
     /// Works out who of the unsettled requests found the pool full.
@@ -103,7 +104,9 @@ impl PoolBooks {
         if let Some(timeout) = queue.timeout {
             // It would have timed out, had it waited longer. The timer can be a little late.
             let latest = |it: &Request| (it.start + timeout + timeout / 10).max(it.attached.since);
-            self.requests.iter_mut().for_each(|it| it.attached.until = it.attached.until.min(latest(it)));
+            self.requests
+                .iter_mut()
+                .for_each(|it| it.attached.until = it.attached.until.min(latest(it)));
         }
         let requests = &self.requests;
         let mut by_start: Vec<u32> = (0..requests.len() as u32).collect();
@@ -111,7 +114,10 @@ impl PoolBooks {
         let releases = merged(&self.free, &self.releases);
         let counter = Demand { known: self.held + self.free.len(), releases: &releases };
         let demand = counter.found_by(requests, &by_start);
-        let timeouts = queue.timeouts.iter().map(|it| (it.until, counter.at(it.since + CLOCK_NOISE, requests, &by_start)));
+        let timeouts = queue
+            .timeouts
+            .iter()
+            .map(|it| (it.until, counter.at(it.since + CLOCK_NOISE, requests, &by_start)));
         let timeouts: Vec<_> = timeouts.collect();
         let mut certain: Vec<_> = requests.iter().map(|request| request.attached.until).collect();
         certain.sort();
@@ -119,42 +125,88 @@ impl PoolBooks {
 
         let mut votes = size::votes(requests, &merged(&self.releases, &self.gave_up));
         // Of a request from before the log, only the later holds are known.
-        requests.iter().zip(&mut votes).filter(|(it, _)| it.start < known_since).for_each(|(_, vote)| *vote = 0.0);
+        requests
+            .iter()
+            .zip(&mut votes)
+            .filter(|(it, _)| it.start < known_since)
+            .for_each(|(_, vote)| *vote = 0.0);
         let tally = |mut sum: Votes, below: u32| {
-            let cast = demand.iter().zip(&votes).filter(|(found, vote)| **vote != 0.0 && **found < below);
+            let cast =
+                demand.iter().zip(&votes).filter(|(found, vote)| **vote != 0.0 && **found < below);
             cast.for_each(|(found, vote)| sum.add(*found, *vote));
-            timeouts.iter().filter(|(_, found)| *found < below).for_each(|(_, found)| sum.add(*found, Votes::TIMEOUT));
+            timeouts
+                .iter()
+                .filter(|(_, found)| *found < below)
+                .for_each(|(_, found)| sum.add(*found, Votes::TIMEOUT));
             sum
         };
         let may_be_full = !timeouts.is_empty() || votes.iter().any(|vote| *vote > 0.0);
         let least = self.peak.max(peak);
-        let inferred = (given.is_none() && may_be_full).then(|| tally(self.votes.clone(), u32::MAX).full_at(least)).flatten();
+        let inferred = (given.is_none() && may_be_full)
+            .then(|| tally(self.votes.clone(), u32::MAX).full_at(least))
+            .flatten();
         let inferred = inferred.or(self.inferred_size.map(|size| size.max(least)));
         let size = given.map(|it| (it, false)).or(inferred.map(|it| (it, true)));
         let size = size.map(|(connections, is_inferred)| PoolSize { connections, is_inferred });
         let connections = size.map(|size| size.connections);
         // Requests wait although the pool seems to have room, so something that is not logged has the rest.
         let early = connections.filter(|_| may_be_full).and_then(|size| {
-            tally(Votes::default(), size).full_at(peak).filter(|early| is_clearly_more(size, *early))
+            tally(Votes::default(), size)
+                .full_at(peak)
+                .filter(|early| is_clearly_more(size, *early))
         });
-        let full_at = early.or(connections).map(|at| if is_clearly_more(peak, at) { peak } else { at });
+        let full_at =
+            early.or(connections).map(|at| if is_clearly_more(peak, at) { peak } else { at });
 
-        let is_proven = |at: Micros| queue.proven_full.containing(at).is_some_and(|it| at - it.since > CLOCK_NOISE);
+        let is_proven = |at: Micros| {
+            queue.proven_full.containing(at).is_some_and(|it| at - it.since > CLOCK_NOISE)
+        };
         let waits = |(request, found): (&Request, &u32)| {
-            let is_full = full_at.is_some_and(|at| *found >= at || request.start < known_since && request.nature != Nature::Lockable && *found > 0 && may_be_full);
+            let is_full = full_at.is_some_and(|at| {
+                *found >= at
+                    || request.start < known_since
+                        && request.nature != Nature::Lockable
+                        && *found > 0
+                        && may_be_full
+            });
             request.attached.length() > 0 && (is_full || is_proven(request.start))
         };
         let is_waiter: Vec<_> = requests.iter().zip(&demand).map(waits).collect();
         let (has_waiters, is_unexplained) = (is_waiter.contains(&true), early.is_some());
         if knob("DEBUG", 0.0) > 0.0 {
-            eprintln!("n={} peak={peak}/{least} size={connections:?} early={early:?} waiters={} held={} free={} votes={:?}", requests.len(), is_waiter.iter().filter(|it| **it).count(), self.held, self.free.len(), tally(Votes::default(), u32::MAX));
+            eprintln!(
+                "n={} peak={peak}/{least} size={connections:?} early={early:?} waiters={} held={} free={} votes={:?}",
+                requests.len(),
+                is_waiter.iter().filter(|it| **it).count(),
+                self.held,
+                self.free.len(),
+                tally(Votes::default(), u32::MAX)
+            );
         }
-        Outlook { has_waiters, is_unexplained, size, full_at, peak, releases, by_start, demand, votes, is_waiter, timeouts }
+        Outlook {
+            has_waiters,
+            is_unexplained,
+            size,
+            full_at,
+            peak,
+            releases,
+            by_start,
+            demand,
+            votes,
+            is_waiter,
+            timeouts,
+        }
     }
 
     /// Settles the requests that ended by `frontier`. Nothing is known of the pool before
     /// `known.since`, and no statement that ran before `known.until` is still to come.
-    pub fn settle(&mut self, outlook: Outlook, frontier: Micros, queue: &Queue, known: Window) -> Settled {
+    pub fn settle(
+        &mut self,
+        outlook: Outlook,
+        frontier: Micros,
+        queue: &Queue,
+        known: Window,
+    ) -> Settled {
         let Outlook { size, full_at, releases, .. } = &outlook;
         let count = self.requests.partition_point(|request| request.end <= frontier);
         let mut settled = Settled { size: size.filter(|_| count > 0), ..Settled::default() };
@@ -162,15 +214,35 @@ impl PoolBooks {
         let mut idle = Vec::new();
         if count > 0 {
             self.narrow(&outlook.is_waiter, known.since);
-            let hidden = full_at.map_or(0, |at| (self.held + self.free.len()).saturating_sub(at as usize).min(self.free.len()));
-            let queued: Vec<_> = outlook.demand.iter().map(|found| found.saturating_sub(full_at.unwrap_or(0))).collect();
-            let matching = Matching::find(&self.requests, &outlook.is_waiter, &outlook.by_start, releases, hidden, &queued);
+            let hidden = full_at.map_or(0, |at| {
+                (self.held + self.free.len()).saturating_sub(at as usize).min(self.free.len())
+            });
+            let queued: Vec<_> = outlook
+                .demand
+                .iter()
+                .map(|found| found.saturating_sub(full_at.unwrap_or(0)))
+                .collect();
+            let matching = Matching::find(
+                &self.requests,
+                &outlook.is_waiter,
+                &outlook.by_start,
+                releases,
+                hidden,
+                &queued,
+            );
             for (index, request) in self.requests[..count].iter().enumerate() {
                 let release = matching.release(index);
                 release.into_iter().for_each(|release| is_taken[release] = true);
-                let free_since = release.map_or(self.unused_since.max(known.since), |release| releases[release]);
+                let free_since =
+                    release.map_or(self.unused_since.max(known.since), |release| releases[release]);
                 let attached = match outlook.is_waiter[index] {
-                    true => estimate(request, matching.attached(index), free_since, matching.typical(index), queue),
+                    true => estimate(
+                        request,
+                        matching.attached(index),
+                        free_since,
+                        matching.typical(index),
+                        queue,
+                    ),
                     false => request.attached.since,
                 };
                 if attached > request.start {
@@ -180,9 +252,14 @@ impl PoolBooks {
                     settled.full.insert(Window::new(request.start, attached));
                 }
                 if request.end - attached >= SHORTEST_UNSEEN / 10 || free_since > request.start {
-                    self.in_use.insert(Window::new(if free_since > request.start { request.start } else { attached }, request.end));
+                    self.in_use.insert(Window::new(
+                        if free_since > request.start { request.start } else { attached },
+                        request.end,
+                    ));
                 }
-                if attached - free_since >= SHORTEST_UNSEEN && (release.is_some() || size.is_some_and(|it| !it.is_inferred)) {
+                if attached - free_since >= SHORTEST_UNSEEN
+                    && (release.is_some() || size.is_some_and(|it| !it.is_inferred))
+                {
                     idle.push(Window::new(free_since, attached));
                 }
                 if outlook.votes[index] != 0.0 {
@@ -191,21 +268,33 @@ impl PoolBooks {
             }
             self.peak = self.peak.max(outlook.peak);
             self.inferred_size = size.filter(|size| size.is_inferred).map(|size| size.connections);
-            settled.is_over_size = size.is_some_and(|it| is_clearly_more(outlook.peak, it.connections));
+            settled.is_over_size =
+                size.is_some_and(|it| is_clearly_more(outlook.peak, it.connections));
         }
-        outlook.timeouts.iter().filter(|(end, _)| *end <= frontier).for_each(|(_, found)| self.votes.add(*found, Votes::TIMEOUT));
+        outlook
+            .timeouts
+            .iter()
+            .filter(|(end, _)| *end <= frontier)
+            .for_each(|(_, found)| self.votes.add(*found, Votes::TIMEOUT));
 
         let released = self.releases.partition_point(|at| *at <= frontier);
         self.held = (self.held + count).saturating_sub(released);
         self.requests.drain(..count);
         self.releases.drain(..released);
         self.gave_up.retain(|at| *at > frontier - SECOND);
-        self.free = releases.iter().zip(is_taken).filter(|(at, is_taken)| **at <= frontier && !is_taken).map(|(at, _)| *at).collect();
-        let surplus = size.map_or(0, |it| (self.held + self.free.len()).saturating_sub(it.connections as usize));
+        self.free = releases
+            .iter()
+            .zip(is_taken)
+            .filter(|(at, is_taken)| **at <= frontier && !is_taken)
+            .map(|(at, _)| *at)
+            .collect();
+        let surplus = size
+            .map_or(0, |it| (self.held + self.free.len()).saturating_sub(it.connections as usize));
         self.free.drain(..surplus.min(self.free.len()));
 
         self.waited.extend(settled.full.iter());
-        let given = size.filter(|size| !size.is_inferred).map_or(0, |size| size.connections as usize);
+        let given =
+            size.filter(|size| !size.is_inferred).map_or(0, |size| size.connections as usize);
         idle.extend(self.forget(known.until.min(frontier), given, queue, known.since));
         settled.unseen = self.unseen(&idle, queue, known.since);
         self.waited.forget_before(known.until.min(frontier));
@@ -216,21 +305,36 @@ impl PoolBooks {
     /// A waiter got its connection no earlier than the log begins, nor than a client gave up just
     /// before it ended: that client's statement is in no log, and neither is its release.
     fn narrow(&mut self, is_waiter: &[bool], known_since: Micros) {
-        for (request, _) in self.requests.iter_mut().zip(is_waiter).filter(|(_, is_waiter)| **is_waiter) {
-            let last = |times: &[Micros]| times[..times.partition_point(|at| *at < request.end)].last().copied();
-            let gave_up = last(&self.gave_up).filter(|at| request.end - at <= 2 * PROMPT && Some(*at) > last(&self.releases));
-            let earliest = gave_up.filter(|_| request.nature != Nature::Lockable).unwrap_or(known_since);
+        for (request, _) in
+            self.requests.iter_mut().zip(is_waiter).filter(|(_, is_waiter)| **is_waiter)
+        {
+            let last = |times: &[Micros]| {
+                times[..times.partition_point(|at| *at < request.end)].last().copied()
+            };
+            let gave_up = last(&self.gave_up)
+                .filter(|at| request.end - at <= 2 * PROMPT && Some(*at) > last(&self.releases));
+            let earliest =
+                gave_up.filter(|_| request.nature != Nature::Lockable).unwrap_or(known_since);
             request.attached.since = earliest.clamp(request.attached.since, request.attached.until);
         }
     }
 
     /// Gives up on hearing of the full periods that ended by `at`. Returns the time until then that
     /// each connection has been idle for.
-    fn forget(&mut self, at: Micros, size: usize, queue: &Queue, known_since: Micros) -> Vec<Window> {
+    fn forget(
+        &mut self,
+        at: Micros,
+        size: usize,
+        queue: &Queue,
+        known_since: Micros,
+    ) -> Vec<Window> {
         let ends = self.waited.iter().chain(queue.proven_full.iter()).map(|period| period.until);
-        let Some(until) = ends.filter(|until| *until <= at).max().filter(|until| *until > self.unused_since) else {
+        let Some(until) =
+            ends.filter(|until| *until <= at).max().filter(|until| *until > self.unused_since)
+        else {
             if self.waited.is_empty() && queue.proven_full.is_empty() {
-                self.unused_since = self.unused_since.max(at.min(self.free.last().copied().unwrap_or(LONG_AGO)));
+                self.unused_since =
+                    self.unused_since.max(at.min(self.free.last().copied().unwrap_or(LONG_AGO)));
             }
             return Vec::new();
         };
@@ -250,24 +354,36 @@ impl PoolBooks {
             return Vec::new();
         }
         let is_in_use = |period: &Window| {
-            self.held > 0 || self.in_use.within(*period).map(Window::length).sum::<Micros>() > period.length() / 2
+            self.held > 0
+                || self.in_use.within(*period).map(Window::length).sum::<Micros>()
+                    > period.length() / 2
         };
         let full: Intervals = self.waited.iter().chain(queue.proven_full.iter()).collect();
         let full: Intervals = full.iter().filter(is_in_use).collect();
-        let parts = idle.iter().flat_map(|idle| full.within(Window::new(idle.since.max(known_since), idle.until)));
+        let parts = idle
+            .iter()
+            .flat_map(|idle| full.within(Window::new(idle.since.max(known_since), idle.until)));
         parts.filter(|part| part.length() >= SHORTEST_UNSEEN).collect()
     }
 }
 
 /// When a waiter got its connection, given that this had been free since some time.
-fn estimate(request: &Request, matched: Micros, free_since: Micros, typical: Option<Micros>, queue: &Queue) -> Micros {
+fn estimate(
+    request: &Request,
+    matched: Micros,
+    free_since: Micros,
+    typical: Option<Micros>,
+    queue: &Queue,
+) -> Micros {
     let Some(typical) = typical else { return matched };
     // A connection does not lie idle in a full pool. Something unseen had it, until an unknown time.
-    let was_unseen = request.start - free_since >= SHORTEST_UNSEEN / 10 && queue.proven_full.containing(request.start).is_some();
+    let was_unseen = request.start - free_since >= SHORTEST_UNSEEN / 10
+        && queue.proven_full.containing(request.start).is_some();
     // The time from a release to the next use is as long as a quick statement itself.
     let is_quick = free_since > request.start && (typical as f32) < knob("QUICK", 3000.0);
     match was_unseen || is_quick {
-        true => (request.end - (typical as f32 * knob("TYP", 1.0)) as Micros).clamp(matched, request.attached.until.max(matched)),
+        true => (request.end - (typical as f32 * knob("TYP", 1.0)) as Micros)
+            .clamp(matched, request.attached.until.max(matched)),
         false => matched,
     }
 }

@@ -46,7 +46,8 @@ impl RunningTimes {
 
     /// The density at this time, up to a factor that is the same for all times.
     pub fn density(&self, time: Micros) -> f32 {
-        let (bin, count) = (bin(time), |bin: usize| self.0.get(bin).map_or(0.0, |count| *count as f32));
+        let (bin, count) =
+            (bin(time), |bin: usize| self.0.get(bin).map_or(0.0, |count| *count as f32));
         let near = super::size::knob("SMOOTH", 0.1) * (count(bin.wrapping_sub(1)) + count(bin + 1));
         (count(bin) + near + PRIOR) / (NARROWEST_BIN + time as f32)
     }
@@ -63,6 +64,8 @@ impl RunningTimes {
             below += count;
             below >= half.max(1)
         })?;
-        Some((NARROWEST_BIN * (((median as f32 + 0.5) / BINS_IN_A_DOUBLING).exp2() - 1.0)) as Micros)
+        Some(
+            (NARROWEST_BIN * (((median as f32 + 0.5) / BINS_IN_A_DOUBLING).exp2() - 1.0)) as Micros,
+        )
     }
 }

@@ -62,7 +62,8 @@ impl Votes {
 pub(super) fn votes(requests: &[Request], releases: &[Micros]) -> Vec<f32> {
     let is_delayed_read = |it: &&Request| it.nature == Nature::Read && it.duration() >= DELAYED;
     // For each kind of read that was delayed: how many ran, and how many of those promptly.
-    let mut kinds: HashMap<u64, (u32, u32)> = requests.iter().filter(is_delayed_read).map(|it| (it.kind, (0, 0))).collect();
+    let mut kinds: HashMap<u64, (u32, u32)> =
+        requests.iter().filter(is_delayed_read).map(|it| (it.kind, (0, 0))).collect();
     if !kinds.is_empty() {
         for request in requests.iter().filter(|it| it.nature == Nature::Read) {
             kinds.entry(request.kind).and_modify(|(all, prompt)| {
@@ -79,15 +80,26 @@ pub(super) fn votes(requests: &[Request], releases: &[Micros]) -> Vec<f32> {
                 // A newcomer can be given a connection that has just been released, however many wait.
                 released = releases[..released].partition_point(|at| *at < request.end)
                     + releases[released..].iter().take_while(|at| **at < request.end).count();
-                let idle = released.checked_sub(1).map_or(Micros::MAX / 2, |last| request.start - releases[last]);
+                let idle = released
+                    .checked_sub(1)
+                    .map_or(Micros::MAX / 2, |last| request.start - releases[last]);
                 return if idle > PROMPT { -knob("ROOM", 1.0) } else { -knob("LUCKY", 0.3) };
             }
             _ if duration < DELAYED => return 0.0,
             // A read that is never prompt may well be slow by itself.
-            Nature::Read if kinds.get(&request.kind).is_some_and(|&(all, prompt)| all > 2 && prompt == 0) => return 0.0,
+            Nature::Read
+                if kinds
+                    .get(&request.kind)
+                    .is_some_and(|&(all, prompt)| all > 2 && prompt == 0) =>
+            {
+                return 0.0;
+            }
             Nature::Instant | Nature::Read => {}
         }
-        let (first, end) = (releases.partition_point(|at| *at < request.start), releases.partition_point(|at| *at < request.end));
+        let (first, end) = (
+            releases.partition_point(|at| *at < request.start),
+            releases.partition_point(|at| *at < request.end),
+        );
         let Some(gap) = releases[first..end].last().map(|at| request.end - at) else { return 0.0 };
         // Both are chances in a millisecond: of ending so soon after a release by accident, and by
         // having waited for it.
@@ -95,9 +107,13 @@ pub(super) fn votes(requests: &[Request], releases: &[Micros]) -> Vec<f32> {
         let by_waiting = still_idle(gap.max(HANDOVER));
         let coincidence = (0.2 + 0.8 * by_waiting / by_accident).ln();
         // Those that end together count once: they may all have been behind one lock, or one stall.
-        let is_apart = request.end - std::mem::replace(&mut last_handed_over, request.end) > DELAYED;
+        let is_apart =
+            request.end - std::mem::replace(&mut last_handed_over, request.end) > DELAYED;
         match request.nature {
-            Nature::Instant => (duration as f32 / DELAYED as f32).ln().min(CONVINCING) * knob("INST", 1.0) + knob("INST0", 0.0),
+            Nature::Instant => {
+                (duration as f32 / DELAYED as f32).ln().min(CONVINCING) * knob("INST", 1.0)
+                    + knob("INST0", 0.0)
+            }
             _ if is_apart => coincidence,
             _ => 0.0,
         }
@@ -107,5 +123,9 @@ pub(super) fn votes(requests: &[Request], releases: &[Micros]) -> Vec<f32> {
 
 pub(super) fn knob(name: &'static str, default: f32) -> f32 {
     thread_local!(static K: std::cell::RefCell<HashMap<&'static str, f32>> = Default::default());
-    K.with(|k| *k.borrow_mut().entry(name).or_insert_with(|| std::env::var(name).map_or(default, |v| v.parse().unwrap_or(default))))
+    K.with(|k| {
+        *k.borrow_mut().entry(name).or_insert_with(|| {
+            std::env::var(name).map_or(default, |v| v.parse().unwrap_or(default))
+        })
+    })
 }

@@ -1,0 +1,220 @@
+//! Reads finished logs, of any number of proxies, into the stream of holds.
+
+mod proxy;
+mod record;
+
+use std::io::{self, IsTerminal, Read};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use holdtime_core::dialect::Side;
+use holdtime_core::hold::Batch;
+use holdtime_core::parse;
+use holdtime_core::settings::{PoolSize, ProxySettings};
+use holdtime_core::sql::DEFAULT_TAG_KEY;
+use holdtime_core::time::{LONG_AGO, Micros, NEVER, Window};
+use holdtime_log::{Item, Logs, Progress, Record, Series};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+pub(crate) use self::proxy::Proxy;
+pub(crate) use self::record::side;
+use crate::error::Error;
+use crate::settings;
+use crate::time::{self, Moment, timestamp};
+
+/// Shorter input shows no progress bar.
+const PROGRESS_AFTER: Duration = Duration::from_millis(500);
+/// So many batches at the start of a log are searched for a `conn_tag`.
+const BATCHES_SEARCHED: usize = 40;
+
+/// How the sources are read.
+#[derive(Clone, Default)]
+pub(crate) struct Options {
+    /// With none, a proxy has those that are saved beside its logs, or else the defaults.
+    pub settings: Option<ProxySettings>,
+    pub pool_sizes: Vec<PoolSize>,
+    pub parse: parse::Options,
+    pub since: Option<Moment>,
+    pub until: Option<Moment>,
+}
+
+/// One of a proxy's sources, which is read to its end a little at a time.
+pub(crate) trait Source {
+    /// The time of its first record, and then the time that it has been read up to.
+    fn read_to(&self) -> Micros;
+
+    fn bytes_read(&self) -> u64;
+
+    /// Hands some more to the proxy, and says whether any is left.
+    fn read(&mut self, proxy: &mut Proxy) -> bool;
+}
+
+impl Source for Series {
+    fn read_to(&self) -> Micros {
+        Series::read_to(self)
+    }
+
+    fn bytes_read(&self) -> u64 {
+        Series::bytes_read(self)
+    }
+
+    fn read(&mut self, proxy: &mut Proxy) -> bool {
+        let log = self.log();
+        Series::read(self, |item| proxy.take(log, item)) != Progress::End
+    }
+}
+
+pub(crate) struct Input {
+    /// What `--since` and `--until` come to.
+    pub window: Window,
+    /// What was left out while finding the sources, and why.
+    pub skipped: Vec<String>,
+    /// Each with its sources that have more.
+    proxies: Vec<(Proxy, Vec<Box<dyn Source>>)>,
+    total_bytes: Option<u64>,
+}
+
+impl Options {
+    /// The settings of the proxy whose logs are in this folder. What is wrong with those that are
+    /// saved there goes to `warnings`.
+    pub fn settings_for(
+        &self,
+        folder: Option<&std::path::Path>,
+        warnings: &mut Vec<String>,
+    ) -> ProxySettings {
+        let beside = || {
+            let (path, read) = settings::beside(folder?)?;
+            read.map_err(|cause| {
+                warnings.push(format!("The settings in {} are not used: {cause}.", path.display()))
+            })
+            .ok()
+        };
+        self.settings.clone().or_else(beside).unwrap_or_default().with_pool_sizes(&self.pool_sizes)
+    }
+
+    fn window(&self, start: Micros) -> Result<Window, Error> {
+        let resolve = |moment: Moment| moment.resolve(start, time::now());
+        let window =
+            Window::new(self.since.map_or(LONG_AGO, resolve), self.until.map_or(NEVER, resolve));
+        if window.length() <= 0 {
+            let (since, until) = (timestamp(window.since), timestamp(window.until));
+            return Err(Error::Usage(format!("--since ({since}) is not before --until ({until})")));
+        }
+        Ok(window)
+    }
+}
+
+impl Input {
+    pub fn open(paths: &[PathBuf], options: &Options) -> Result<Self, Error> {
+        if paths.iter().any(|path| path.as_os_str() == "-") && io::stdin().is_terminal() {
+            return Err(Error::Usage("standard input is a terminal; pipe a log into it".into()));
+        }
+        let logs = holdtime_log::open(paths)?;
+        // Otherwise the statements before the first `conn_tag` would get their framework's tags.
+        let can_look_ahead = options.parse.tag_keys.is_none() && logs.total_bytes.is_some();
+        let mut input = Self::of_logs(logs, options)?;
+        if can_look_ahead && holdtime_log::open(paths).is_ok_and(has_conn_tag) {
+            for (proxy, _) in &mut input.proxies {
+                [Side::MySql, Side::Postgres]
+                    .into_iter()
+                    .for_each(|side| proxy.parser(side).stop_natural_keys());
+            }
+        }
+        Ok(input)
+    }
+
+    /// One proxy's files that are in memory or already open, each with its name.
+    pub fn of_streams<'a>(
+        files: impl IntoIterator<Item = (&'a str, impl Read + Send + 'static)>,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        Self::of_logs(holdtime_log::open_streams(files)?, options)
+    }
+
+    fn of_logs(logs: Logs, options: &Options) -> Result<Self, Error> {
+        let all = || logs.proxies.iter().flat_map(|proxy| &proxy.series);
+        let start = all()
+            .filter(|series| !series.is_audit())
+            .chain(all().filter(|_| logs.total_bytes.is_none()));
+        let Some(start) = start.map(Series::first_time).min() else {
+            return Err(Error::no_statements());
+        };
+        let window = options.window(start)?;
+        let mut skipped: Vec<_> = logs.skipped.iter().map(ToString::to_string).collect();
+        let mut proxies = Vec::new();
+        for logs in logs.proxies {
+            let settings = options.settings_for(logs.folder.as_deref(), &mut skipped);
+            let mut proxy = Proxy::new(&logs.name, &settings, &options.parse, window);
+            logs.series
+                .iter()
+                .filter(|it| it.is_audit())
+                .for_each(|it| proxy.expect_audit(side(it.side())));
+            proxies.push((
+                proxy,
+                logs.series.into_iter().map(|it| Box::new(it) as Box<dyn Source>).collect(),
+            ));
+        }
+        Ok(Self { window, skipped, proxies, total_bytes: logs.total_bytes })
+    }
+
+    /// Reads everything, always from the source that is furthest behind.
+    pub fn read(&mut self, mut take: impl FnMut(&Batch) -> io::Result<()>) -> Result<(), Error> {
+        let progress = progress_bar(self.total_bytes);
+        let (mut has_any, mut finished_bytes) = (false, 0);
+        let behind =
+            |sources: &[Box<dyn Source>]| sources.iter().map(|it| it.read_to()).zip(0..).min();
+        while let Some(((_, index), (proxy, sources))) = self
+            .proxies
+            .iter_mut()
+            .filter_map(|it| Some((behind(&it.1)?, it)))
+            .min_by_key(|(first, _)| *first)
+        {
+            if !sources[index].read(proxy) {
+                finished_bytes += sources.remove(index).bytes_read();
+            }
+            let batches = match behind(sources) {
+                Some((read_to, _)) => proxy.settle(read_to),
+                None => proxy.finish(),
+            };
+            for batch in &batches {
+                has_any |= batch.evidence.counts.events + batch.evidence.counts.snapshots > 0;
+                take(batch).map_err(Error::Write)?;
+            }
+            if !progress.is_hidden() && progress.elapsed() > PROGRESS_AFTER {
+                let sources = self.proxies.iter().flat_map(|(_, sources)| sources);
+                progress
+                    .set_position(finished_bytes + sources.map(|it| it.bytes_read()).sum::<u64>());
+            }
+        }
+        progress.finish_and_clear();
+        if has_any { Ok(()) } else { Err(Error::no_statements()) }
+    }
+}
+
+fn has_conn_tag(logs: Logs) -> bool {
+    let key = memchr::memmem::Finder::new(DEFAULT_TAG_KEY);
+    let mut series =
+        logs.proxies.into_iter().flat_map(|proxy| proxy.series).filter(|it| !it.is_audit());
+    series.any(|mut series| {
+        let mut is_found = false;
+        for _ in 0..BATCHES_SEARCHED {
+            let progress = series.read(|item| {
+                is_found |= matches!(item, Item::Record { record: Record::Statement(it), .. } if key.find(&it.text).is_some());
+            });
+            if is_found || progress == Progress::End {
+                break;
+            }
+        }
+        is_found
+    })
+}
+
+/// On standard error, if that is a terminal.
+fn progress_bar(total_bytes: Option<u64>) -> ProgressBar {
+    let template = match total_bytes {
+        Some(_) => "reading {bar:40} {bytes} of {total_bytes}, {eta} left",
+        None => "reading: {bytes}, {bytes_per_sec}",
+    };
+    let style = ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar());
+    ProgressBar::with_draw_target(total_bytes, ProgressDrawTarget::stderr()).with_style(style)
+}
