@@ -1,8 +1,9 @@
 //! Budgets: `holdtime check`, and the same limits in `holdtime run`.
 
 use crate::capture::{AUDIT, Capture, EVENTS, Scratch};
-use crate::command::{assert_near, assert_refused, holdtime};
+use crate::command::{assert_near, assert_refused, holdtime, items, number};
 use crate::rig::sidecar::{Sidecar, documented_metrics};
+use crate::scripted::{READ, Script, WRITE};
 
 const SALE: Capture = Capture("flash-sale");
 
@@ -82,6 +83,8 @@ fn a_budget_that_could_never_fail_is_refused_and_so_is_a_log_that_cannot_tell() 
         ("[tags.a]\nidle-share = 0.1\nidle_share = 0.9", "twice"),
         ("[tags.a]\nuntagged-share = 0.1", "before any table"),
         ("\n[tags.a", "line 2"),
+        ("[tags.a]\np99-hold\u{a0}= '1s'", "Line 2 has a no-break space"),
+        ("[tags.a]\n\np99-hold = '50\u{a0}ms'", "Line 3 has a no-break space"),
     ] {
         assert_refused(
             &["check", "--budget", &scratch.write("b.toml", budget), &folder],
@@ -97,12 +100,47 @@ fn a_budget_that_could_never_fail_is_refused_and_so_is_a_log_that_cannot_tell() 
     let whole = std::fs::read(format!("{folder}/{EVENTS}.zst")).unwrap();
     let cut = scratch.write("cut/queries.log.zst", &whole[..whole.len() / 2]);
     let lax = scratch.write("lax.toml", "untagged-share = 1");
-    assert_refused(&["check", "--budget", &lax, &cut], &["cannot be read to its end"]);
+    assert_refused(&["check", "--budget", &lax, &cut], &["cannot be read or decompressed further"]);
     let absent = scratch.write("absent.toml", "[tags.a]\nidle-share = 0\noptional = true");
     assert_refused(&["check", "--budget", &absent, &folder], &["no tag of the budget"]);
     let sampled =
         Scratch::with_logs(SALE.text(EVENTS).lines().step_by(7).collect::<Vec<_>>().join("\n"), "");
     assert_refused(&["check", "--budget", &budget, sampled.root()], &["sampled"]);
+}
+
+#[test]
+fn no_budget_is_kept_on_evidence_that_could_hide_a_breach() {
+    let scratch = Scratch::new();
+    let lax = scratch.write("lax.toml", "untagged-share = 1");
+    let refuses = |folder: &str, parts: &[&str]| {
+        assert_refused(&["check", "--budget", &lax, folder], &[&["could hide a breach"], parts].concat());
+    };
+    for (filler, fault) in [(0, "NUL bytes"), (b'#', "no record")] {
+        let mut events = SALE.bytes(EVENTS);
+        let quarter = events.len() / 4;
+        events[quarter..3 * quarter].fill(filler);
+        let damaged = Scratch::with_logs(events, SALE.bytes(AUDIT));
+        refuses(damaged.root(), &[fault, "MiB", "s of the log"]);
+        let lost = &damaged.report(&[]).0;
+        assert_eq!(lost["quality"]["verdict"], "unusable");
+        assert_near(items(&lost["faults"]).iter().map(|it| number(&it["seconds"])).sum(), 10.0, 1.0);
+    }
+    refuses(&Capture("reads-not-logged").folder(), &["sampled or filtered"]);
+    refuses(&Capture("log-on-late").folder(), &["unseen"]);
+
+    let mut abandoned = Script::default();
+    abandoned.series(0, 1, 0, &["[a] BEGIN", WRITE]);
+    (0..200).for_each(|second| _ = abandoned.run(second * 1000, 2, READ));
+    let logs = abandoned.logs();
+    refuses(&logs.path(EVENTS), &["1 hold fell silent"]);
+    assert_eq!(check("untagged-share = 1", logs.root()).0, 0);
+}
+
+#[test]
+fn a_log_that_is_still_being_written_can_be_checked() {
+    let events = SALE.bytes(EVENTS);
+    let logs = Scratch::with_logs([&events[..], &events[..100]].concat(), SALE.bytes(AUDIT));
+    assert_eq!(check("untagged-share = 1", logs.root()), (0, vec![]));
 }
 
 #[test]

@@ -8,7 +8,8 @@ use parquet::record::{Field, Row};
 use serde_json::Value;
 
 use crate::capture::{AUDIT, Capture, EVENTS, Scratch};
-use crate::command::{assert_near, assert_refused, holdtime, items, number, printed, stdout};
+use crate::command::{Report, assert_near, assert_refused, items, number, printed};
+use crate::scripted::{LOCK, READ, Script, WRITE};
 use crate::rig::traffic::Traffic;
 
 fn rows(args: &[&str]) -> Vec<Value> {
@@ -23,33 +24,67 @@ fn there_is_a_row_for_each_time_that_the_proxy_attached_a_connection() {
     assert_eq!(rows.len(), capture.attached().len());
 }
 
+#[track_caller]
+fn assert_adds_up(args: &[&str]) {
+    const STATES: [&str; 4] =
+        ["hold_seconds", "executing_seconds", "idle_in_transaction_seconds", "pinned_seconds"];
+    let mut by_tag = BTreeMap::<String, Vec<Value>>::new();
+    for row in rows(args) {
+        let parts = items(&row["parts"]);
+        let whole = parts.iter().map(|part| number(&part["hold_seconds"])).sum();
+        assert_near(whole, number(&row["hold_seconds"]), 1e-9);
+        for part in parts {
+            by_tag.entry(part["tag"].as_str().unwrap().into()).or_default().push(part.clone());
+        }
+    }
+    for row in Report::of(args).rows() {
+        let parts = by_tag.remove(row["tag"].as_str().unwrap()).unwrap_or_default();
+        assert_eq!(row["holds"], parts.len(), "{args:?}: {row}");
+        for state in STATES {
+            assert_near(parts.iter().map(|it| number(&it[state])).sum(), number(&row[state]), 1e-6);
+        }
+    }
+    assert!(by_tag.is_empty(), "{args:?}");
+}
+
 #[test]
 fn the_parts_add_up_to_the_report_under_any_filter() {
     for (name, more) in [
         ("flash-sale", &[][..]),
-        ("exhausted-two-hostgroups", &[]),
+        ("behaviours-3.0", &[]),
+        ("log-on-late", &["--pool-size", "30"]),
+        ("postgres-exhausted", &[]),
         ("read-write-split", &["--hostgroup", "0"]),
         ("exhausted", &["--since", "+8s", "--until", "+14s"]),
     ] {
-        let (folder, mut sums) = (Capture(name).folder(), BTreeMap::<String, (f64, u64)>::new());
-        for row in rows(&[&[folder.as_str()], more].concat()) {
-            let parts = items(&row["parts"]);
-            assert_near(
-                parts.iter().map(|it| number(&it["hold_seconds"])).sum(),
-                number(&row["hold_seconds"]),
-                1e-9,
-            );
-            for part in parts {
-                let sum = sums.entry(part["tag"].as_str().unwrap().into()).or_default();
-                *sum = (sum.0 + number(&part["hold_seconds"]), sum.1 + 1);
+        assert_adds_up(&[&[Capture(name).folder().as_str()], more].concat());
+    }
+}
+
+#[test]
+fn the_parts_add_up_to_the_report_for_any_log_and_window() {
+    let texts = ["BEGIN", "COMMIT", "ROLLBACK", READ, LOCK, WRITE, "SELECT @a", "LOCK TABLES t READ", "UNLOCK TABLES"];
+    for seed in 0..40 {
+        let (mut random, mut script) = (fastrand::Rng::with_seed(seed), Script::default());
+        for session in 1..random.u64(2..12) {
+            let mut at = random.i64(0..3_000);
+            for _ in 0..random.usize(1..25) {
+                let (tag, length) = (["", "[a] ", "[b] ", "[c] "][random.usize(..4)], 1 << random.u8(..11));
+                let text = format!("{tag}{}", texts[random.usize(..texts.len())]);
+                let record = script.run_for(at, length, session, &text);
+                record["hostgroup_id"] = u8::from(random.u8(..5) == 0).into();
+                record["last_insert_id"] = u8::from(text.ends_with(WRITE) && random.bool()).into();
+                at += length + (1 << random.u8(..13));
+            }
+            if random.bool() {
+                script.close(at, session);
             }
         }
-        for row in Capture(name).report(more).rows().iter().filter(|row| row["holds"] != 0) {
-            let (seconds, holds) = sums.remove(row["tag"].as_str().unwrap()).unwrap();
-            assert_near(seconds, number(&row["hold_seconds"]), 1e-6);
-            assert_eq!(holds, row["holds"], "{name}");
-        }
-        assert!(sums.is_empty());
+        let (logs, since) = (script.logs(), random.u32(..8_000));
+        let size = random.u8(2..12).to_string();
+        let window = [format!("--since=+{since}ms"), format!("--until=+{}ms", since + random.u32(1..9_000))];
+        let window = window.iter().map(String::as_str).filter(|_| random.bool());
+        assert_adds_up(&[logs.root(), "--pool-size", &size].into_iter().chain(window).collect::<Vec<_>>());
     }
 }
 
@@ -135,11 +170,4 @@ fn an_export_among_the_logs_is_no_log() {
         printed(&["export", scratch.root(), "-o", &scratch.path(name)]);
     }
     assert_eq!(scratch.report(&[]), before);
-}
-
-#[test]
-fn time_that_is_in_no_row_is_warned_of() {
-    let output = holdtime(&["export", &Capture("behaviours-3.0").folder()]).output().unwrap();
-    assert!(String::from_utf8_lossy(&output.stderr).contains("201ms that is in no row"));
-    assert!(!stdout(output).is_empty());
 }

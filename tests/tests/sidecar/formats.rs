@@ -56,7 +56,7 @@ fn the_opening_sentence_says_why() {
     for (capture, who, why) in [
         ("flash-sale", "checkout_completion is", "idle in a transaction."),
         ("flash-sale-fixed", "order_audit is", "pinned by an insert id."),
-        ("exhausted-slowdown", "stock_lookup is", "executing statements or waiting for row locks."),
+        ("exhausted-slowdown", "stock_lookup is", "executing statements."),
     ] {
         let report = Capture(capture).report_with_settings();
         let summary = report.0["summary"].as_str().unwrap();
@@ -153,10 +153,12 @@ fn the_reference_documents_every_json_field() {
     for (value, pages) in [
         (json(&["report", &sale]), &["report", "findings"][..]),
         (json(&["demo"]), &["report", "findings"]),
+        (json(&["report", &Capture("metadata-lock").folder()]), &["report", "findings"]),
+        (json(&["report", &Capture("hikari").folder()]), &["report", "findings"]),
         (json(&["explain", "checkout_completion", &sale]), &["explain", "report", "findings"]),
         (json(&["explain", "order_audit", &sale]), &["explain", "report", "findings"]),
         (json(&["diff", &sale, &sale]), &["diff"]),
-        (json(&["check", "--budget", &budget, &sale]), &["check"]),
+        (json(&["check", "--budget", &budget, &sale]), &["check", "report"]),
         (json(&["top", &sale, "--at", "+10s"]), &["top"]),
         (first_row.unwrap(), &["export"]),
     ] {
