@@ -1,13 +1,21 @@
 //! The command line, and one module for each command.
 
+mod check;
+mod demo;
+mod diff;
+mod explain;
+mod export;
+mod manual;
+mod report;
 mod scope;
+mod source;
 mod units;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anstyle::AnsiColor;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::Error;
 use crate::render::text::printable;
@@ -31,13 +39,36 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Rank tags by the time that they held backend connections, and say what to fix
+    Report(report::Args),
+    /// Show where one tag's hold time goes: its gaps, its transactions and its worst holds
+    Explain(explain::Args),
+    /// Compare two logs or saved reports, per hold and in total
+    Diff(diff::Args),
+    /// Fail if a tag holds more than its budget allows
+    Check(check::Args),
+    /// Write one row per hold, as Parquet or JSON Lines
+    Export(export::Args),
+    /// Print the report, or serve the web page, for a bundled capture of a real ProxySQL running out of connections
+    Demo(demo::Args),
+    #[command(flatten)]
+    Manual(manual::Command),
+}
 
 /// Runs the `holdtime` command with the process's arguments, and gives its exit status.
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     let logs_json = false;
-    let result: Result<(), Error> = match command {};
+    let result = match command {
+        Command::Report(args) => report::run(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Demo(args) => demo::run(args),
+        Command::Manual(command) => manual::run(command, Cli::command()),
+    };
     match result {
         Ok(()) => ExitCode::SUCCESS,
         // The reader has seen enough, as `head` does.

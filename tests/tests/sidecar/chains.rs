@@ -16,14 +16,26 @@ fn a_pile_up_opens_the_report_and_is_its_first_finding() {
         for report in [Capture(name).report(&[]), Capture(name).report_with_settings()] {
             let summary = report.0["summary"].as_str().unwrap();
             assert!(summary.starts_with(&format!("{root} held a lock for ")), "{summary}");
-            assert!(summary.ends_with(&format!("{victim} filled the pool behind it (inferred from the log).")), "{summary}");
+            assert!(
+                summary.ends_with(&format!(
+                    "{victim} filled the pool behind it (inferred from the log)."
+                )),
+                "{summary}"
+            );
             let (finding, chain) = (&report.0["findings"][0], &report.0["lock_chains"][0]);
-            assert_eq!([&finding["kind"], &finding["tag"], &chain["lock"]], ["lock_chain", root, lock]);
-            assert_eq!((&finding["chain"], chain["through"].is_object()), (chain, lock == "metadata"));
+            assert_eq!(
+                [&finding["kind"], &finding["tag"], &chain["lock"]],
+                ["lock_chain", root, lock]
+            );
+            assert_eq!(
+                (&finding["chain"], chain["through"].is_object()),
+                (chain, lock == "metadata")
+            );
             assert_eq!(chain["kill"], format!("KILL CONNECTION {};", chain["root"]["session"]));
             let blocked = number(&report.row(victim)["blocked_seconds"]);
             assert_near(number(&report.row(root)["blocking_seconds"]), blocked, 0.1 * blocked);
-            let is_against_victim = |it: &&Value| it["tag"] == victim && it["kind"] == "slow_statement";
+            let is_against_victim =
+                |it: &&Value| it["tag"] == victim && it["kind"] == "slow_statement";
             assert_eq!(items(&report.0["findings"]).iter().find(is_against_victim), None);
         }
     }
@@ -56,7 +68,9 @@ fn a_pool_that_is_full_without_locks_has_no_chain_in_its_findings() {
 fn unseen_time_is_told_as_that_and_has_no_finding() {
     let report = Capture("log-on-late").report_with_settings();
     assert_eq!(report.top(), "unseen");
-    assert!(report.0["summary"].as_str().unwrap().starts_with("Something that the log does not show"));
+    assert!(
+        report.0["summary"].as_str().unwrap().starts_with("Something that the log does not show")
+    );
     let blamed: Vec<_> = items(&report.0["findings"]).iter().map(|it| &it["tag"]).collect();
     assert!(blamed.iter().all(|tag| *tag != "unseen" && *tag != "browse"), "{blamed:?}");
 }

@@ -113,7 +113,10 @@ fn no_budget_is_kept_on_evidence_that_could_hide_a_breach() {
     let scratch = Scratch::new();
     let lax = scratch.write("lax.toml", "untagged-share = 1");
     let refuses = |folder: &str, parts: &[&str]| {
-        assert_refused(&["check", "--budget", &lax, folder], &[&["could hide a breach"], parts].concat());
+        assert_refused(
+            &["check", "--budget", &lax, folder],
+            &[&["could hide a breach"], parts].concat(),
+        );
     };
     for (filler, fault) in [(0, "NUL bytes"), (b'#', "no record")] {
         let mut events = SALE.bytes(EVENTS);
@@ -123,7 +126,11 @@ fn no_budget_is_kept_on_evidence_that_could_hide_a_breach() {
         refuses(damaged.root(), &[fault, "MiB", "s of the log"]);
         let lost = &damaged.report(&[]).0;
         assert_eq!(lost["quality"]["verdict"], "unusable");
-        assert_near(items(&lost["faults"]).iter().map(|it| number(&it["seconds"])).sum(), 10.0, 1.0);
+        assert_near(
+            items(&lost["faults"]).iter().map(|it| number(&it["seconds"])).sum(),
+            10.0,
+            1.0,
+        );
     }
     refuses(&Capture("reads-not-logged").folder(), &["sampled or filtered"]);
     refuses(&Capture("log-on-late").folder(), &["unseen"]);

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use crate::capture::{AUDIT, Capture, EVENTS, Scratch};
 use crate::command::{Report, assert_near, assert_refused, items, number, printed};
-use crate::scripted::{LOCK, READ, Script, WRITE};
 use crate::rig::traffic::Traffic;
+use crate::scripted::{LOCK, READ, Script, WRITE};
 
 fn rows(args: &[&str]) -> Vec<Value> {
     let text = printed(&[&["export"], args].concat());
@@ -63,13 +63,24 @@ fn the_parts_add_up_to_the_report_under_any_filter() {
 
 #[test]
 fn the_parts_add_up_to_the_report_for_any_log_and_window() {
-    let texts = ["BEGIN", "COMMIT", "ROLLBACK", READ, LOCK, WRITE, "SELECT @a", "LOCK TABLES t READ", "UNLOCK TABLES"];
+    let texts = [
+        "BEGIN",
+        "COMMIT",
+        "ROLLBACK",
+        READ,
+        LOCK,
+        WRITE,
+        "SELECT @a",
+        "LOCK TABLES t READ",
+        "UNLOCK TABLES",
+    ];
     for seed in 0..40 {
         let (mut random, mut script) = (fastrand::Rng::with_seed(seed), Script::default());
         for session in 1..random.u64(2..12) {
             let mut at = random.i64(0..3_000);
             for _ in 0..random.usize(1..25) {
-                let (tag, length) = (["", "[a] ", "[b] ", "[c] "][random.usize(..4)], 1 << random.u8(..11));
+                let (tag, length) =
+                    (["", "[a] ", "[b] ", "[c] "][random.usize(..4)], 1 << random.u8(..11));
                 let text = format!("{tag}{}", texts[random.usize(..texts.len())]);
                 let record = script.run_for(at, length, session, &text);
                 record["hostgroup_id"] = u8::from(random.u8(..5) == 0).into();
@@ -82,9 +93,12 @@ fn the_parts_add_up_to_the_report_for_any_log_and_window() {
         }
         let (logs, since) = (script.logs(), random.u32(..8_000));
         let size = random.u8(2..12).to_string();
-        let window = [format!("--since=+{since}ms"), format!("--until=+{}ms", since + random.u32(1..9_000))];
+        let window =
+            [format!("--since=+{since}ms"), format!("--until=+{}ms", since + random.u32(1..9_000))];
         let window = window.iter().map(String::as_str).filter(|_| random.bool());
-        assert_adds_up(&[logs.root(), "--pool-size", &size].into_iter().chain(window).collect::<Vec<_>>());
+        assert_adds_up(
+            &[logs.root(), "--pool-size", &size].into_iter().chain(window).collect::<Vec<_>>(),
+        );
     }
 }
 

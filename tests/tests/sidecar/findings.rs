@@ -82,14 +82,19 @@ fn a_finding_frees_the_time_that_its_fix_saves() {
     let found = &findings(&["BEGIN", WRITE, WRITE, WRITE, WRITE, WRITE, "COMMIT"], 3, 0)[0];
     // Four of the five runs with the gap before each, over a log of 25 ms.
     assert_eq!([&found["seconds"], &found["connections_freed"]], [0.016, 0.64]);
-    assert!(found["evidence"].to_string().contains("This UPDATE runs 5 times over in one transaction."));
+    assert!(
+        found["evidence"].to_string().contains("This UPDATE runs 5 times over in one transaction.")
+    );
 }
 
 #[test]
 fn a_transaction_is_abandoned_by_a_disconnect_or_a_long_silence() {
     let found = findings(&["BEGIN", LOCK, WRITE], 0, 3000);
     assert_eq!((kinds(&found), number(&found[0]["seconds"])), (vec!["abandoned_transaction"], 3.0));
-    assert_eq!((&found[0]["statements"][0], &found[0]["risk"]), (&"UPDATE t SET a = ?".into(), &Value::Null));
+    assert_eq!(
+        (&found[0]["statements"][0], &found[0]["risk"]),
+        (&"UPDATE t SET a = ?".into(), &Value::Null)
+    );
     assert_eq!(
         items(&findings(&["BEGIN", LOCK], 0, 40_000)[0]["admin_statements"]),
         [
@@ -103,7 +108,10 @@ fn a_transaction_is_abandoned_by_a_disconnect_or_a_long_silence() {
         script.series(0, 1, 0, &["[a] BEGIN", LOCK, WRITE]);
         script.run(silence, 2, READ);
         let report = script.report().0;
-        assert_eq!(items(&report["findings"]).iter().map(|it| &it["title"]).collect::<Vec<_>>(), titles);
+        assert_eq!(
+            items(&report["findings"]).iter().map(|it| &it["title"]).collect::<Vec<_>>(),
+            titles
+        );
     }
 }
 
@@ -121,7 +129,10 @@ fn rises(slow: u64) -> Vec<String> {
 fn executing_time_is_the_databases_doing_only_when_it_rises_across_tags() {
     assert!(rises(0).is_empty() && rises(2).is_empty());
     let hints = rises(5);
-    assert!(hints.len() == 1 && hints[0].contains("5 of the 5 busy tags took about 8.00 times"), "{hints:?}");
+    assert!(
+        hints.len() == 1 && hints[0].contains("5 of the 5 busy tags took about 8.00 times"),
+        "{hints:?}"
+    );
 }
 
 #[test]
@@ -147,7 +158,10 @@ fn a_full_pool_is_put_down_to_a_hold_that_ends_long_after_it() {
     script.time_out(10_000, 2_000, 2, &format!("[victim] {READ}"));
     let report = script.logs().report(&["--pool-size", "1"]).0;
     let [period] = items(&report["full_pools"]) else { panic!("{report:#}") };
-    assert_eq!(["duration_seconds", "full_seconds", "pool_timeouts"].map(|it| number(&period[it])), [2.0, 2.0, 1.0]);
+    assert_eq!(
+        ["duration_seconds", "full_seconds", "pool_timeouts"].map(|it| number(&period[it])),
+        [2.0, 2.0, 1.0]
+    );
     for (parties, tag) in [("holders", "hog"), ("waiters", "victim")] {
         let [party] = items(&period[parties]) else { panic!("{period:#}") };
         assert_eq!((&party["tag"], number(&party["mean"])), (&tag.into(), 1.0));
@@ -169,21 +183,36 @@ fn the_sums_of_the_full_periods_are_not_cut_where_their_list_is() {
 #[test]
 fn on_postgresql_a_fix_is_in_its_terms() {
     let mut script = Script::postgres();
-    script.series(0, 1, 0, &["[limit] BEGIN", "SET LOCAL statement_timeout = 500", WRITE, "COMMIT"]);
+    script.series(
+        0,
+        1,
+        0,
+        &["[limit] BEGIN", "SET LOCAL statement_timeout = 500", WRITE, "COMMIT"],
+    );
     script.series(0, 2, 0, &["[cron] SELECT pg_advisory_lock(1)", "SELECT pg_advisory_unlock(1)"]);
     script.run_for(0, 900, 3, "[batch] UPDATE big SET a = 1");
     script.series(0, 4, 0, &["[lost] BEGIN", LOCK]);
     (1..=4).for_each(|session| script.close(1000, session));
     let report = script.report().0;
     for (tag, parts) in [
-        ("limit", &["set_config(", "INSERT INTO pgsql_query_rules", "SAVE PGSQL QUERY RULES TO DISK;"][..]),
+        (
+            "limit",
+            &["set_config(", "INSERT INTO pgsql_query_rules", "SAVE PGSQL QUERY RULES TO DISK;"][..],
+        ),
         ("cron", &["pg_advisory_xact_lock"]),
         ("batch", &["pg_blocking_pids"]),
         ("lost", &["PostgreSQL rolled back"]),
     ] {
-        let finding = items(&report["findings"]).iter().find(|it| it["tag"] == tag).unwrap().to_string();
+        let finding =
+            items(&report["findings"]).iter().find(|it| it["tag"] == tag).unwrap().to_string();
         assert!(parts.iter().all(|part| finding.contains(part)), "{finding}");
-        assert!(!finding.to_lowercase().contains("mysql") && !finding.contains("innodb"), "{finding}");
+        assert!(
+            !finding.to_lowercase().contains("mysql") && !finding.contains("innodb"),
+            "{finding}"
+        );
     }
-    assert_eq!((&report["pools"][0]["side"], &report["without_setup_pin"]), (&"postgresql".into(), &Value::Null));
+    assert_eq!(
+        (&report["pools"][0]["side"], &report["without_setup_pin"]),
+        (&"postgresql".into(), &Value::Null)
+    );
 }

@@ -32,7 +32,8 @@ fn other_comment_conventions_give_the_same_ranking() {
 
 #[test]
 fn an_untagged_report_names_the_keys_that_it_saw() {
-    let report = retagged("/*feature='", "',traceparent='00-5bd6-01',ann@example.com:x*/").report(&[]);
+    let report =
+        retagged("/*feature='", "',traceparent='00-5bd6-01',ann@example.com:x*/").report(&[]);
     assert_eq!(report.top(), "untagged");
     report.assert_warns("feature (17,900), traceparent (17,900). Try --tag-key feature.");
     assert!(!report.0.to_string().contains("example.com"));

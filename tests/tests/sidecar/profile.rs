@@ -17,7 +17,8 @@ fn runs_and_cycles_fold_and_nothing_else_does() {
         let (mut script, mut at) = (Script::default(), 0);
         for tables in transactions {
             let reads = tables.chars().map(|table| format!("SELECT 1 FROM {table}"));
-            let texts: Vec<_> = ["[a] BEGIN".into()].into_iter().chain(reads).chain(["COMMIT".into()]).collect();
+            let texts: Vec<_> =
+                ["[a] BEGIN".into()].into_iter().chain(reads).chain(["COMMIT".into()]).collect();
             at = script.series(at, 1, 0, &texts);
         }
         let explanation = script.explain("a");
@@ -46,7 +47,10 @@ fn one_statement_of_the_code_is_one_statement_whatever_its_values_and_savepoints
     }
     let explanation = script.explain("a");
     let [shape] = items(&explanation["transactions"]) else { panic!("{explanation:#}") };
-    assert_eq!((&shape["count"], &shape["steps"][1]["statement"]), (&3.into(), &"SAVEPOINT ?".into()));
+    assert_eq!(
+        (&shape["count"], &shape["steps"][1]["statement"]),
+        (&3.into(), &"SAVEPOINT ?".into())
+    );
 }
 
 #[test]
@@ -75,8 +79,13 @@ fn a_long_transaction_keeps_its_gap_whole_and_the_statements_beside_it() {
     let timeline = items(&hold["timeline"]);
     let place = timeline.iter().position(|line| line["seconds"] == 30.0).unwrap();
     assert_eq!([place - 1, place + 1].map(|at| &timeline[at]["statement"]), ends);
-    let statements = |line: &Value| line["folded_statements"].as_u64().unwrap_or(line["statement"].is_string().into());
-    assert_eq!((timeline.iter().map(statements).sum::<u64>(), &hold["statements"]), (502, &502.into()));
+    let statements = |line: &Value| {
+        line["folded_statements"].as_u64().unwrap_or(line["statement"].is_string().into())
+    };
+    assert_eq!(
+        (timeline.iter().map(statements).sum::<u64>(), &hold["statements"]),
+        (502, &502.into())
+    );
     assert!(timeline.len() <= 32 && number(&hold["hold_seconds"]) == (end + 1) as f64 / 1e3);
     let shape = &explanation["transactions"][0];
     assert_eq!(items(&shape["steps"]).len() as f64 + number(&shape["further_statements"]), 502.0);

@@ -61,7 +61,13 @@ impl Script {
     }
 
     /// One statement after the other from `at`, `gap` apart. Gives the end of the last.
-    pub fn series(&mut self, mut at: i64, session: u64, gap: i64, texts: &[impl AsRef<str>]) -> i64 {
+    pub fn series(
+        &mut self,
+        mut at: i64,
+        session: u64,
+        gap: i64,
+        texts: &[impl AsRef<str>],
+    ) -> i64 {
         for text in texts {
             self.run(at, session, text.as_ref());
             at += 1 + gap;
@@ -73,7 +79,8 @@ impl Script {
     pub fn time_out(&mut self, at: i64, length: i64, session: u64, text: &str) {
         let record = self.run_for(at, length, session, text);
         (record["hostgroup_id"], record["errno"]) = ((-1).into(), 9001.into());
-        record["error"] = "Max connect timeout reached while reaching hostgroup 0 after 2000ms".into();
+        record["error"] =
+            "Max connect timeout reached while reaching hostgroup 0 after 2000ms".into();
     }
 
     pub fn close(&mut self, at: i64, session: u64) {
