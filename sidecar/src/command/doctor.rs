@@ -4,22 +4,22 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::admin::AdminArgs;
+use holdtime_core::settings;
+
+use super::admin::{AdminArgs, BackendArgs};
 use super::file::read_text;
-use super::model::ModelArgs;
+use super::scope::ModelArgs;
 use super::state::StateArgs;
 use super::units::length;
 use crate::doctor::{self, Status, Subject};
 use crate::error::Error;
-use crate::settings;
 
 #[derive(clap::Args)]
-#[command(after_help = format!("{}
-
-Examples:
+#[command(after_help = "Examples:
+  holdtime doctor --admin 127.0.0.1:6032 --admin-password-file password.txt --backend-user holdtime
   holdtime doctor --log /var/lib/proxysql --settings /etc/proxysql.cnf
   holdtime doctor --log /var/lib/proxysql --admin 127.0.0.1:6032 --admin-password-file password.txt
-  holdtime doctor --config /etc/holdtime/holdtime.toml", super::layers::HELP))]
+  holdtime doctor --config /etc/holdtime/holdtime.toml")]
 pub(super) struct Args {
     /// The folder of one proxy's logs, or a log's file or base name. Repeat it for the audit log
     #[arg(long, value_name = "PATH", required_unless_present_any = ["admin", "settings"])]
@@ -44,6 +44,9 @@ pub(super) struct Args {
     admin: AdminArgs,
 
     #[command(flatten)]
+    backend: BackendArgs,
+
+    #[command(flatten)]
     model: ModelArgs,
 }
 
@@ -54,12 +57,14 @@ enum Format {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Error> {
-    let settings = args.model.settings.as_deref().map(read_text).transpose()?;
+    let options = args.model.options(false, false)?;
+    let settings = args.model.settings.as_deref().and_then(|path| read_text(path).ok());
     let subject = Subject {
         logs: args.log,
-        model: args.model.into_model()?,
+        options,
         settings: settings.and_then(|text| settings::document(&text).ok()),
         admin: args.admin.target()?,
+        account: args.backend.account()?,
         watch: args.watch,
         retention: args.state.retention(),
         state_dir: args.state.state_dir,

@@ -1,14 +1,20 @@
 //! The command line, and one module for each command.
 
+mod admin;
+mod capture;
 mod check;
 mod demo;
 mod diff;
+mod doctor;
 mod explain;
 mod export;
+mod file;
 mod manual;
 mod report;
 mod scope;
 mod source;
+mod state;
+mod top;
 mod units;
 
 use std::io::{ErrorKind, Write};
@@ -40,6 +46,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch who holds connections now: ask the proxy itself, a running sidecar or a log
+    Top(top::Args),
+    /// Record an incident from the proxy's memory, with no log file, and print its report
+    Capture(capture::Args),
+    /// Check a proxy's set-up, and print the statements that mend it
+    Doctor(doctor::Args),
     /// Rank tags by the time that they held backend connections, and say what to fix
     Report(report::Args),
     /// Show where one tag's hold time goes: its gaps, its transactions and its worst holds
@@ -61,6 +73,9 @@ pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     let logs_json = false;
     let result = match command {
+        Command::Top(args) => top::run(args),
+        Command::Capture(args) => capture::run(args),
+        Command::Doctor(args) => doctor::run(args),
         Command::Report(args) => report::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Diff(args) => diff::run(args),

@@ -7,6 +7,7 @@ use holdtime_core::parse::{self, Filters, GroupBy};
 use holdtime_core::settings::PoolSize;
 use holdtime_core::sql::check_tag_key;
 
+use super::admin::AdminArgs;
 use crate::error::Error;
 use crate::input::Options;
 use crate::settings;
@@ -52,6 +53,9 @@ pub(super) struct ScopeArgs {
 
     #[command(flatten)]
     pub model: ModelArgs,
+
+    #[command(flatten)]
+    admin: AdminArgs,
 }
 
 #[derive(Clone, clap::Args)]
@@ -82,6 +86,7 @@ impl ScopeArgs {
     /// With `details`, statements have what the outputs that show single holds need.
     pub fn options(&self, by: GroupBy, details: bool, literals: bool) -> Result<Options, Error> {
         let mut options = self.model.options(details, literals)?;
+        options.settings = self.admin.settings()?.or(options.settings);
         let (hostgroups, users, schemas) =
             (self.hostgroup.clone(), self.user.clone(), self.schema.clone());
         (options.parse.by, options.parse.filters) = (by, Filters { hostgroups, users, schemas });

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::units::{length, size};
-use crate::source::Retention;
-use crate::time::Micros;
+use holdtime_core::time::Micros;
+use holdtime_log::Retention;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "State")]

@@ -5,28 +5,32 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::input::{self, LiteralArgs};
-use super::model::ModelArgs;
-use super::serving::{DEFAULT_ADDRESS, TokenArgs};
+use super::admin::{BackendArgs, LoginArgs};
+use super::scope::{LiteralArgs, ModelArgs};
 use super::units::interval;
-use crate::analysis::{Analysis, Options};
 use crate::error::Error;
-use crate::output::{self, WIDTH};
-use crate::study::{Purpose, Watched};
-use crate::time::{self, Moment};
-use crate::watch::{self, Feed};
+use crate::input::Options;
+use crate::live::TextReader;
+use crate::render::top::{Top, layout};
+use crate::render::{self, WIDTH};
+use crate::time::Moment;
+use crate::top::{self, Feed, Proxies};
+
+const USUAL_ROWS: usize = 10;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Keys: space pauses, so that a line can be copied; the arrows scroll the holds; q quits.
 
 Examples:
+  holdtime top --admin proxy-1:6032 --admin-user watcher --backend-user holdtime
+  holdtime top --admin proxy-1:6032 --admin proxy-2:6032 --admin-user stats --format json
   holdtime top
-  holdtime top http://proxy-3:9733 --token-file token.txt
+  holdtime top http://proxy-3:9733 http://proxy-4:9733 --token-file token.txt
   holdtime top /var/lib/proxysql --settings /etc/proxysql.cnf
   holdtime top incident-logs/ --at 2026-11-27T09:30:12Z")]
 pub(super) struct Args {
-    /// The address of a `holdtime run`, or one proxy's logs [default: http://127.0.0.1:9733]
+    /// The addresses of `holdtime run`, or one proxy's logs [default: http://127.0.0.1:9733]
     #[arg(value_name = "URL|PATH")]
     sources: Vec<PathBuf>,
 
@@ -38,16 +42,28 @@ pub(super) struct Args {
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
 
-    /// Tags and holds in a table that is printed once
-    #[arg(long, value_name = "N", default_value = "10")]
-    top: NonZeroUsize,
+    /// Tags and holds in a table that is printed once [default: 10, and with --admin all]
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
 
     /// How often to draw it anew
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = interval)]
     interval: Duration,
 
     #[command(flatten)]
-    token: TokenArgs,
+    literals: LiteralArgs,
+
+    /// Ask this ProxySQL itself, at its admin interface: HOST:PORT or the path of a socket. It needs
+    /// no log and changes nothing. Repeat it for a fleet. With logs, it gives their settings
+    #[arg(long, value_name = "ADDR", value_delimiter = ',', help_heading = "Admin interface")]
+    #[arg(conflicts_with_all = ["settings"])]
+    admin: Vec<String>,
+
+    #[command(flatten)]
+    login: LoginArgs,
+
+    #[command(flatten)]
+    backend: BackendArgs,
 
     #[command(flatten)]
     log: LogArgs,
@@ -65,9 +81,6 @@ struct LogArgs {
     from_start: bool,
 
     #[command(flatten)]
-    literals: LiteralArgs,
-
-    #[command(flatten)]
     model: ModelArgs,
 }
 
@@ -78,59 +91,45 @@ enum Format {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Error> {
-    let mut feed = match url(&args.sources) {
-        Some(_) if args.log.is_given() => {
-            return Err(Error::Usage(
-                "--at, --from-start, --literals and the model's options are for logs; a sidecar goes by its own".into(),
-            ));
-        }
-        Some(url) => Feed::sidecar(&url, args.token.token()?)?,
-        None => args.log.into_feed(&args.sources)?,
-    };
-    if !args.once && args.format == Format::Table && feed.is_live() && io::stdout().is_terminal() {
-        return watch::show(feed, args.interval);
-    }
-    let (top, most) = (feed.look()?, args.top.get());
-    input::print(|out| match args.format {
-        Format::Json => writeln!(out, "{}", output::json(&top)?),
-        Format::Table => {
-            let document = output::top::document(&top, &feed.describe(), (most, 0..most), WIDTH);
-            output::write_terminal(&output::top::with_legend(&top, document), WIDTH, out)
-        }
-    })
+    let options = args.log.model.options(true, args.literals.literals)?;
+    let mut feed = args.proxies(&options)?;
+    args.watch(&mut feed)
 }
 
-/// `HOST:PORT` is an address too, unless a file has that name.
-fn url(sources: &[PathBuf]) -> Option<String> {
-    let text = match sources {
-        [] => DEFAULT_ADDRESS,
-        [only] if !only.exists() => only.to_str()?,
-        _ => return None,
-    };
-    let has_port = || text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-    match text.contains("://") {
-        true => Some(text.into()),
-        false => (has_port() && !text.contains('/')).then(|| format!("http://{text}")),
-    }
-}
-
-impl LogArgs {
-    fn is_given(&self) -> bool {
-        self.at.is_some() || self.from_start || self.literals.literals || self.model.is_given()
-    }
-
-    fn into_feed(self, paths: &[PathBuf]) -> Result<Feed, Error> {
-        let options = Options {
-            study: self.literals.plan(Purpose::Live(Watched::default())),
-            percentiles: false,
-            now: time::now(),
-            ..self.model.into_model()?.options(None)
-        };
-        let follow = || Feed::follow(paths, self.from_start, Analysis::new(options.clone()));
-        if let Some(feed) = self.at.is_none().then(follow).flatten() {
-            return Ok(feed);
+impl Args {
+    fn proxies(&self, options: &Options) -> Result<Proxies, Error> {
+        if self.log.at.is_some() || self.log.from_start || !options.pool_sizes.is_empty() {
+            return Err(Error::Usage("--at, --from-start and --pool-size are for logs".into()));
         }
-        let mut analysis = Analysis::new(options);
-        Feed::moment(input::open(paths, &mut analysis)?, self.at, analysis)
+        let mut targets =
+            self.admin.iter().map(|it| self.login.target(it)).collect::<Result<Vec<_>, _>>()?;
+        let mut seen = std::collections::BTreeSet::new();
+        targets.retain(|target| seen.insert(target.to_string()));
+        let reader = TextReader::new(options.parse.tag_keys.as_deref(), self.literals.literals);
+        Proxies::new(targets, self.backend.account()?, reader)
+    }
+
+    fn watch(&self, feed: &mut dyn Feed) -> Result<(), Error> {
+        if !self.once && self.format == Format::Table && io::stdout().is_terminal() {
+            return top::show(feed, self.interval);
+        }
+        self.print(&feed.look()?, &feed.describe(), feed.legend())
+    }
+
+    fn print(&self, top: &Top, source: &str, legend: &str) -> Result<(), Error> {
+        let usual =
+            if self.sources.is_empty() && !self.admin.is_empty() { usize::MAX } else { USUAL_ROWS };
+        render::print(|out| match self.format {
+            Format::Json => writeln!(out, "{}", render::text::json(top)?),
+            Format::Table => {
+                let document = layout::document(
+                    top,
+                    (source, legend),
+                    self.top.map_or(usual, NonZeroUsize::get),
+                    WIDTH,
+                );
+                render::write_terminal(&document, WIDTH, out)
+            }
+        })
     }
 }

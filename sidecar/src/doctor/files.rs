@@ -1,22 +1,17 @@
-//! Whether this user may read the logs and keep the state, and whether the logs have room.
+//! Whether this user may read the logs and keep the state.
 
 use std::path::Path;
 
-use bytesize::ByteSize;
-use rustix::fs::{Access, access, statvfs};
+use holdtime_log::scope;
+use rustix::fs::{Access, access};
 
 use super::Finding;
-use super::Status::{Advice, Failed, Ok, Unknown, Warning};
+use super::Status::{Failed, Ok};
 use super::evidence::Evidence;
-use crate::output::{counted, duration};
-use crate::source::scope;
+use crate::render::text::counted;
 
-const DAY_SECONDS: f64 = 24.0 * 3600.0;
-/// A shorter log says nothing about its rate.
-const TELLING_SECONDS: f64 = 5.0;
-
-pub(super) fn check(evidence: &Evidence) -> Vec<Finding> {
-    [permissions(evidence)].into_iter().chain(disk(evidence)).collect()
+pub(super) fn check(evidence: &Evidence) -> Option<Finding> {
+    (evidence.logs.is_some() || evidence.subject.state_dir.is_some()).then(|| permissions(evidence))
 }
 
 fn permissions(evidence: &Evidence) -> Finding {
@@ -30,7 +25,7 @@ fn permissions(evidence: &Evidence) -> Finding {
         return finding(Failed, &format!("Cannot keep the state in {}.", state_dir.display()));
     }
     let logs = match &evidence.logs {
-        None => return finding(Unknown, "Give --log."),
+        None => return finding(Ok, "This user may keep the state."),
         Some(Err(error)) => {
             let first_line = error.to_string().lines().next().unwrap_or_default().to_owned();
             return finding(Failed, &format!("--log: {first_line}"));
@@ -54,26 +49,4 @@ fn permissions(evidence: &Evidence) -> Finding {
 
 fn is_writable(folder: &Path) -> bool {
     folder.is_dir() && access(folder, Access::WRITE_OK | Access::EXEC_OK).is_ok()
-}
-
-fn disk(evidence: &Evidence) -> Option<Finding> {
-    let logs = evidence.logs().filter(|logs| logs.report.duration_seconds >= TELLING_SECONDS)?;
-    let space = statvfs(scope(evidence.subject.logs.first()?)).ok()?;
-    let free = space.f_bavail.saturating_mul(space.f_frsize);
-    let rate = Some(logs.bytes as f64 / logs.report.duration_seconds).filter(|rate| *rate > 0.0)?;
-    let lasts = free as f64 / rate;
-    let growth = format!(
-        "At their latest rate, about {} a day, the logs fill the free {} in {}.",
-        ByteSize((rate * DAY_SECONDS) as u64),
-        ByteSize(free),
-        duration(lasts),
-    );
-    let (status, remedy) = match evidence.subject.retention.is_on() {
-        true => (Ok, "Retention is on."),
-        false => (
-            if lasts < DAY_SECONDS { Warning } else { Advice },
-            "ProxySQL never deletes them; `holdtime run --retain-size` does.",
-        ),
-    };
-    Some(Finding::new("disk", status, format!("{growth} {remedy}")))
 }

@@ -1,82 +1,46 @@
 //! Whether the proxy logs all that the hold model needs.
 
-use super::Finding;
+use holdtime_core::dialect::Side;
+use holdtime_core::evidence::Fault;
+use holdtime_core::quality::{Quality, Reason, Sampling};
+
 use super::Status::{Advice, Failed, Ok, Unknown, Warning};
 use super::evidence::Evidence;
-use crate::admin::Failure;
-use crate::output::{Contradictions, count, counted, recent_sign_of_sampling, sign_of_sampling};
+use super::setup::{NEEDS_SETUP, Setup};
+use super::{Finding, sources};
+use crate::render::text::{count, counted};
+use crate::time::timestamp;
 
 /// With so many statements in a watch, a log that stands still is no accident.
 const SOME_QUESTIONS: u64 = 5;
 const MANY_QUESTIONS: u64 = 200;
+const NEVER_DELETED: &str = "ProxySQL never deletes a log, and aborts when its disk is full.";
 
-pub(super) const NEEDS_SETUP: &str =
-    "Give --admin with the admin account, or a proxysql.cnf that has it as --settings.";
-
-pub(super) fn check(evidence: &Evidence) -> Vec<Finding> {
-    let always = [events_log, default_log, sampling, audit_log].map(|check| check(evidence));
-    admin(evidence)
-        .into_iter()
-        .chain(settings_file(evidence))
-        .chain(always)
-        .chain(format(evidence))
-        .collect()
+/// With no log given, and none written, the statements come from the memory buffer or not at all.
+pub(super) fn check(evidence: &Evidence, setup: &Setup<'_>) -> Vec<Finding> {
+    let is_written = setup.variable("eventslog_filename").is_some_and(|name| !name.is_empty());
+    let has_other_sides_log =
+        !setup.has_log && evidence.logs().is_some_and(|it| it.survey.has_events_log());
+    if !is_written && (evidence.logs.is_none() || has_other_sides_log) {
+        return [sources::buffer(setup)].into_iter().chain(rate_limit(setup)).collect();
+    }
+    let always = [events_log, default_log, sampling, audit_log].map(|check| check(evidence, setup));
+    always.into_iter().chain(format(setup)).collect()
 }
 
-fn admin(evidence: &Evidence) -> Option<Finding> {
-    let finding = |status, message: String| Finding::new("admin", status, message);
-    let target = evidence.subject.admin.as_ref()?;
-    Some(match evidence.admin.as_ref()? {
-        Err(failure) => {
-            let hint = match failure {
-                Failure::Refused(cause) if cause.contains("Access denied") => {
-                    "Check --admin-user and its password."
-                }
-                Failure::Refused(cause) if cause.contains("locally") => {
-                    "Use another account, or run on the proxy's host."
-                }
-                Failure::Refused(_) => {
-                    "That is not the admin interface, which is usually on port 6032."
-                }
-                Failure::Timeout | Failure::Other(_) => "The interface is on admin-mysql_ifaces.",
-            };
-            finding(Failed, format!("Cannot read {target}: {failure}. {hint}"))
-        }
-        _ if evidence.watch().is_some_and(|watch| watch.other_proxy) => finding(
-            Failed,
-            format!(
-                "{target} does not list the sessions that are in the log: it is another proxy."
-            ),
-        ),
-        Result::Ok(true) => finding(Ok, format!("{target} answers, and shows its settings.")),
-        Result::Ok(false) => finding(
-            Advice,
-            format!("{target} answers. This account may not read settings, rules or pool sizes."),
-        ),
-    })
-}
-
-fn settings_file(evidence: &Evidence) -> Option<Finding> {
-    let message = "The set-up is taken from a file, which the proxy may not be going by, and which \
-                   no statement changes. The admin account shows what is in force.";
-    let is_live = matches!(evidence.admin, Some(Result::Ok(true)));
-    (evidence.subject.settings.is_some() && !is_live)
-        .then(|| Finding::new("settings", Advice, message))
-}
-
-fn events_log(evidence: &Evidence) -> Finding {
+fn events_log(evidence: &Evidence, setup: &Setup<'_>) -> Finding {
     let finding = |status, message: &str| Finding::new("events_log", status, message);
     let turn_on = [("eventslog_filename", "'queries.log'"), ("eventslog_default_log", "1")];
-    let name = evidence.setup.variable("eventslog_filename");
-    let logs = evidence.logs().map(|logs| (logs.survey.has_events_log, &logs.report));
+    let name = setup.variable("eventslog_filename");
+    let logs = evidence.logs().map(|logs| (setup.has_log, logs));
     let stands_still = evidence.watch().filter(|w| w.questions >= SOME_QUESTIONS && w.events == 0);
     match (name.as_deref(), logs) {
-        (Some(""), _) => finding(Failed, "The events log is off.").mended_by_setting(&turn_on),
+        (Some(""), _) => finding(Failed, &format!("The events log is off. {NEVER_DELETED}")).mended_by_setting(setup.side, &turn_on),
         (None, Some((false, _))) => finding(
             Failed,
-            "There is no events log with statements under --log. It is off by default.",
+            &format!("There is no events log with statements under --log. It is off by default. {NEVER_DELETED}"),
         )
-        .mended_by_setting(&turn_on),
+        .mended_by_setting(setup.side, &turn_on),
         (Some(name), Some((false, _))) => {
             let is_idle = evidence.watch().is_some_and(|watch| watch.questions == 0);
             let message = format!(
@@ -86,7 +50,7 @@ fn events_log(evidence: &Evidence) -> Finding {
             if is_idle { finding(Warning, &message) } else { flushed(finding(Failed, &message)) }
         }
         (_, Some(_))
-            if evidence.setup.is_on("eventslog_default_log") != Some(false)
+            if setup.is_on("eventslog_default_log") != Some(false)
                 && let Some(watch) = stands_still =>
         {
             let message = format!(
@@ -97,20 +61,17 @@ fn events_log(evidence: &Evidence) -> Finding {
             flushed(finding(Failed, &message))
         }
         // A gap in the numbers is what retention leaves.
-        (_, Some((true, report)))
-            if report.skipped_records > 0
-                && let Some(fault) = report.faults.iter().find(|fault| fault.kind != "missing")
-                && let Some(at) = fault.first.first() =>
+        (_, Some((true, logs)))
+            if let Some((_, found)) = logs.bucket.evidence.faults.range(..Fault::Missing).next()
+                && let Some((file, offset)) = found.first.first() =>
         {
-            let message = format!(
-                "The logs have damage, as at {} offset {}. `holdtime report` lists it.",
-                at.file, at.offset
-            );
+            let message = format!("The logs have damage, as at {file} offset {offset}. `holdtime report` lists it.");
             finding(Warning, &message)
         }
-        (_, Some((true, report))) => {
-            let events = counted(report.events_read, "statement");
-            finding(Ok, &format!("Read its last {events}, up to {}.", report.end))
+        (_, Some((true, logs))) => {
+            let events = counted(logs.bucket.evidence.counts.events, "statement");
+            let end = timestamp(logs.written.map_or(0, |written| written.until));
+            finding(Ok, &format!("Read its last {events}, up to {end:.3}."))
         }
         (Some(name), None) => finding(Ok, &format!("The proxy writes {name}.")),
         (None, None) => finding(Unknown, NEEDS_SETUP),
@@ -124,23 +85,49 @@ fn flushed(finding: Finding) -> Finding {
     Finding { fix: vec!["PROXYSQL FLUSH LOGS;".into()], ..finding }
 }
 
-fn default_log(evidence: &Evidence) -> Finding {
+fn default_log(_: &Evidence, setup: &Setup<'_>) -> Finding {
     let finding = |status, message| Finding::new("default_log", status, message);
-    match evidence.setup.is_on("eventslog_default_log") {
+    match setup.is_on("eventslog_default_log") {
         Some(true) => finding(Ok, "Every statement is logged unless a rule says otherwise."),
         Some(false) => finding(Failed, "Only statements that a query rule names are logged.")
-            .mended_by_setting(&[("eventslog_default_log", "1")]),
+            .mended_by_setting(setup.side, &[("eventslog_default_log", "1")]),
         None => finding(Unknown, NEEDS_SETUP),
     }
 }
 
-fn sampling(evidence: &Evidence) -> Finding {
+fn rate_limit(setup: &Setup<'_>) -> Option<Finding> {
+    let rate = setup.variable("eventslog_rate_limit").filter(|rate| rate != "1")?;
+    let message = format!("One statement in {rate} is logged. Holds cannot be rebuilt from that.");
+    Some(
+        Finding::new("sampling", Failed, message)
+            .mended_by_setting(setup.side, &[("eventslog_rate_limit", "1")]),
+    )
+}
+
+/// What makes the log look incomplete, and whether no real traffic could look so.
+fn sign_of_sampling(evidence: &Evidence) -> Option<(String, bool)> {
+    let reasons = Quality::of(&evidence.logs()?.bucket).reasons;
+    reasons.iter().find_map(|reason| match reason {
+        Reason::Incomplete(Sampling::Unpaired(some, all)) => Some((
+            format!("{} of {} BEGINs and COMMITs lack their other half", count(*some), count(*all)),
+            true,
+        )),
+        Reason::Incomplete(Sampling::LockingReadsAlone) => {
+            Some(("it has locking reads, and no transaction".into(), true))
+        }
+        Reason::Incomplete(Sampling::SilentSessions(sessions)) => {
+            Some((format!("{} have no statement in it", counted(*sessions, "session")), false))
+        }
+        Reason::Incomplete(Sampling::NoReads) => Some(("it has no read".into(), false)),
+        Reason::Incomplete(Sampling::OnlyReads) => Some(("it has nothing but reads".into(), false)),
+        _ => None,
+    })
+}
+
+fn sampling(evidence: &Evidence, setup: &Setup<'_>) -> Finding {
     let finding = |status, message: &str| Finding::new("sampling", status, message);
-    let setup = &evidence.setup;
-    if let Some(rate) = setup.variable("eventslog_rate_limit").filter(|rate| rate != "1") {
-        let message =
-            format!("One statement in {rate} is logged. Holds cannot be rebuilt from that.");
-        return finding(Failed, &message).mended_by_setting(&[("eventslog_rate_limit", "1")]);
+    if let Some(finding) = rate_limit(setup) {
+        return finding;
     }
     let logs_all = setup.is_on("eventslog_default_log");
     if logs_all == Some(false) {
@@ -157,8 +144,8 @@ fn sampling(evidence: &Evidence) -> Finding {
         )
     });
     let is_certain = short.is_some();
-    let analysis = evidence.logs().map(|logs| &logs.analysis);
-    match short.or_else(|| recent_sign_of_sampling(analysis?, Contradictions::default())) {
+    let sign = sign_of_sampling(evidence);
+    match short.or_else(|| Some(sign.clone().filter(|(_, is_telling)| *is_telling)?.0)) {
         Some(sign) if logs_all.is_some() => finding(
             if is_certain { Failed } else { Warning },
             &format!("The log looks filtered, though no variable says so now: {sign}."),
@@ -170,30 +157,32 @@ fn sampling(evidence: &Evidence) -> Finding {
                  releases from 2026 on, set mysql-eventslog_rate_limit to 1."
             ),
         )
-        .mended_by_setting(&[("eventslog_default_log", "1")]),
-        None if logs_all.is_none() && let Some(sign) = analysis.and_then(sign_of_sampling) => {
+        .mended_by_setting(setup.side, &[("eventslog_default_log", "1")]),
+        None if logs_all.is_none() && let Some((sign, _)) = sign => {
             finding(Warning, &format!("Unless that is the proxy's traffic, the log is filtered: {sign}."))
         }
-        None if logs_all.is_some() || evidence.logs().is_some_and(|l| l.report.events_read > 0) => {
+        None if logs_all.is_some() || setup.has_log => {
             finding(Ok, "Nothing suggests that statements are left out.")
         }
         None => finding(Unknown, NEEDS_SETUP),
     }
 }
 
-fn audit_log(evidence: &Evidence) -> Finding {
+fn audit_log(evidence: &Evidence, setup: &Setup<'_>) -> Finding {
     const COST: &str =
         "Disconnects are invisible, and so is the end of an abandoned transaction or a pin.";
     let finding = |status, message: &str| Finding::new("audit_log", status, message);
-    let name = evidence.setup.variable("auditlog_filename");
+    let name = setup.variable("auditlog_filename");
     let turn_on = [("auditlog_filename", "'audit.log'")];
-    match (name.as_deref(), evidence.logs().map(|logs| logs.survey.has_audit_log)) {
-        (Some(""), _) => {
-            finding(Failed, &format!("The audit log is off. {COST}")).mended_by_setting(&turn_on)
-        }
+    let is_it = |it: &holdtime_log::LogState| {
+        it.log.is_audit && crate::input::side(it.log.side) == setup.side
+    };
+    match (name.as_deref(), evidence.logs().map(|logs| logs.survey.logs.iter().any(is_it))) {
+        (Some(""), _) => finding(Failed, &format!("The audit log is off. {COST}"))
+            .mended_by_setting(setup.side, &turn_on),
         (None, Some(false)) => {
             finding(Failed, &format!("There is no audit log under --log. {COST}"))
-                .mended_by_setting(&turn_on)
+                .mended_by_setting(setup.side, &turn_on)
         }
         (Some(name), Some(false)) => flushed(finding(
             Failed,
@@ -205,11 +194,12 @@ fn audit_log(evidence: &Evidence) -> Finding {
     }
 }
 
-fn format(evidence: &Evidence) -> Option<Finding> {
-    (evidence.setup.variable("eventslog_format")? == "1").then(|| {
+fn format(setup: &Setup<'_>) -> Option<Finding> {
+    (setup.variable("eventslog_format")? == "1" && setup.side == Side::MySql).then(|| {
         let message = "The binary format has no error numbers, so pins by errors, deadlocks and \
                        lock timeouts are missing. JSON has them from ProxySQL 2.7.2, and is about \
                        three times the size.";
-        Finding::new("format", Advice, message).mended_by_setting(&[("eventslog_format", "2")])
+        Finding::new("format", Advice, message)
+            .mended_by_setting(setup.side, &[("eventslog_format", "2")])
     })
 }

@@ -1,24 +1,29 @@
 //! `holdtime doctor`: checks a set-up, and says how to mend it. It changes nothing.
 //!
 //! `evidence` does all the reading. The checks are functions of that alone, and each gives
-//! [`Finding`]s: `logging` on what the proxy writes, `rules` on what query rules do to tags,
-//! `clients` on users and limits, `files` on permissions and space, and `traffic` on the figures.
+//! [`Finding`]s: `sources` on the admin interface, the buffer and the backends, `logging` on what
+//! the proxy writes, `rules` on what query rules do to tags, `clients` on users and limits, `files`
+//! on permissions, `disk` on space, and `traffic` on the figures.
 
 mod clients;
+mod disk;
 mod evidence;
 mod files;
 mod logging;
 mod print;
 mod rules;
 mod setup;
+mod sources;
 mod traffic;
 
+use holdtime_core::dialect::Side;
 use serde::Serialize;
 
 pub(crate) use evidence::Subject;
 pub(crate) use print::print;
 
 use self::evidence::Evidence;
+use self::setup::Setup;
 use crate::error::Error;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -31,7 +36,7 @@ pub(crate) enum Status {
     Advice,
     /// Some figures may be wrong.
     Warning,
-    /// The figures are wrong or missing, or tags disturb the proxy.
+    /// The figures are wrong or missing, tags disturb the proxy, or its logs will fill the disk.
     Failed,
 }
 
@@ -40,7 +45,7 @@ pub(crate) struct Finding {
     check: &'static str,
     pub status: Status,
     message: String,
-    /// Statements for the admin interface.
+    /// Statements for the admin interface, unless they say otherwise.
     fix: Vec<String>,
 }
 
@@ -50,27 +55,57 @@ impl Finding {
     }
 
     /// `module` is the proxy's word for what the statements change: VARIABLES, QUERY RULES or USERS.
-    fn mended_by(mut self, module: &str, statements: impl IntoIterator<Item = String>) -> Self {
+    fn mended_by(
+        mut self,
+        side: Side,
+        module: &str,
+        statements: impl IntoIterator<Item = String>,
+    ) -> Self {
+        let side = side.dialect().prefix.to_uppercase();
         self.fix.extend(statements);
-        self.fix.push(format!("LOAD MYSQL {module} TO RUNTIME;"));
-        self.fix.push(format!("SAVE MYSQL {module} TO DISK;"));
+        self.fix.push(format!("LOAD {side} {module} TO RUNTIME;"));
+        self.fix.push(format!("SAVE {side} {module} TO DISK;"));
         self
     }
 
     /// Each value is in SQL.
-    fn mended_by_setting(self, variables: &[(&str, &str)]) -> Self {
-        let set = |(name, value): &(&str, &str)| format!("SET mysql-{name} = {value};");
-        self.mended_by("VARIABLES", variables.iter().map(set))
+    fn mended_by_setting(self, side: Side, variables: &[(&str, &str)]) -> Self {
+        let set = |(name, value): &(&str, &str)| {
+            format!("SET {}-{name} = {value};", side.dialect().prefix)
+        };
+        self.mended_by(side, "VARIABLES", variables.iter().map(set))
     }
 }
 
 pub(crate) fn examine(subject: Subject) -> Result<Vec<Finding>, Error> {
-    Ok(findings(&Evidence::gather(subject)?))
+    let evidence = &Evidence::gather(subject)?;
+    let (mut findings, sides) = (sources::check(evidence), sides(evidence));
+    for setup in &sides {
+        let checks = [logging::check, rules::check, clients::check];
+        for mut finding in checks.iter().flat_map(|check| check(evidence, setup)) {
+            if sides.len() > 1 {
+                finding.message.insert_str(0, &format!("({}) ", setup.side.dialect().name));
+            }
+            findings.push(finding);
+        }
+    }
+    findings.extend(files::check(evidence).into_iter().chain(disk::check(evidence, &sides)));
+    findings.extend(traffic::check(evidence));
+    Ok(findings)
 }
 
-fn findings(evidence: &Evidence) -> Vec<Finding> {
-    let checks = [logging::check, rules::check, clients::check, files::check, traffic::check];
-    checks.iter().flat_map(|check| check(evidence)).collect()
+/// Those that have a server or a log. With none, MySQL's.
+fn sides(evidence: &Evidence) -> Vec<Setup<'_>> {
+    let logs = || evidence.logs().into_iter().flat_map(|logs| &logs.survey.logs);
+    let has_log =
+        |side| logs().any(|it| !it.log.is_audit && crate::input::side(it.log.side) == side);
+    let setup = |side| Setup { side, entries: &evidence.setup, has_log: has_log(side) };
+    let is_used = |setup: &Setup<'_>| {
+        setup.has_log || setup.table("servers", true).is_some_and(|it| !it.is_empty())
+    };
+    let used: Vec<_> =
+        [Side::MySql, Side::Postgres].map(setup).into_iter().filter(is_used).collect();
+    if used.is_empty() { vec![setup(Side::MySql)] } else { used }
 }
 
 /// As a string literal of the admin interface, which is SQLite. A character that a terminal would
@@ -78,7 +113,7 @@ fn findings(evidence: &Evidence) -> Vec<Finding> {
 fn literal(text: &str) -> String {
     let part = |c: char| match c {
         '\'' => "''".into(),
-        _ if crate::output::printable(&c.to_string()).len() != c.len_utf8() => {
+        _ if crate::render::text::printable(&c.to_string()).len() != c.len_utf8() => {
             format!("' || char({}) || '", u32::from(c))
         }
         _ => c.to_string(),

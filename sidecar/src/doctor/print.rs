@@ -5,14 +5,14 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 
 use super::{Finding, Status};
-use crate::output::{self, counted, printable};
+use crate::render::text::{counted, json, printable};
 
 const WIDTH: usize = 100;
 const INDENT: &str = "         ";
 
 pub(crate) fn print(findings: &[Finding], as_json: bool, out: &mut dyn Write) -> io::Result<()> {
     if as_json {
-        return writeln!(out, "{}", output::json(&serde_json::json!({ "findings": findings }))?);
+        return writeln!(out, "{}", json(&serde_json::json!({ "findings": findings }))?);
     }
     for Finding { check, status, message, fix } in findings {
         let (word, style) = match status {
@@ -27,7 +27,8 @@ pub(crate) fn print(findings: &[Finding], as_json: bool, out: &mut dyn Write) ->
             textwrap::wrap(&text, textwrap::Options::new(WIDTH - INDENT.len()).break_words(false));
         writeln!(out, "{style}{word:8}{style:#} {}", lines.join(&format!("\n{INDENT}")))?;
         // Never wrapped, so that they can be copied.
-        fix.iter().try_for_each(|statement| writeln!(out, "{INDENT}    {statement}"))?;
+        fix.iter()
+            .try_for_each(|statement| writeln!(out, "{INDENT}    {}", printable(statement)))?;
     }
     let count = |status| findings.iter().filter(|finding| finding.status == status).count() as u64;
     write!(
@@ -38,7 +39,10 @@ pub(crate) fn print(findings: &[Finding], as_json: bool, out: &mut dyn Write) ->
         count(Status::Unknown)
     )?;
     if findings.iter().any(|finding| !finding.fix.is_empty()) {
-        write!(out, " The statements are for ProxySQL's admin interface; none was run.")?;
+        write!(
+            out,
+            " The statements are for ProxySQL's admin interface, unless they say otherwise. None was run."
+        )?;
     }
     writeln!(out)
 }

@@ -1,48 +1,72 @@
-//! The proxy's configuration, from its admin interface or from a file.
+//! One side of the proxy's configuration, from its admin interface or from a file.
 
+use holdtime_core::dialect::Side;
+use holdtime_core::settings::{flag, text};
 use serde_json::Value;
 
-use crate::settings::{flag, text};
+pub(super) const NEEDS_SETUP: &str =
+    "Give --admin with the admin account, or a proxysql.cnf that has it as --settings.";
 
 /// A `proxysql.cnf` that lacks one of these leaves it so.
-const DEFAULTS: [(&str, &str); 5] = [
+const DEFAULTS: [(&str, &str); 7] = [
     ("eventslog_filename", ""),
     ("eventslog_default_log", "0"),
     ("eventslog_format", "1"),
+    ("eventslog_buffer_history_size", "0"),
+    ("eventslog_table_memory_size", "10000"),
     ("auditlog_filename", ""),
     ("max_transaction_idle_time", "14400000"),
 ];
 
-/// As `settings::document` gives it. The default knows nothing.
-#[derive(Default)]
-pub(super) struct Setup {
-    pub entries: Value,
+pub(super) struct Setup<'a> {
+    pub side: Side,
+    /// As `settings::document` gives them.
+    pub entries: &'a Value,
     /// There is a log, so it has been turned on somewhere, if not in this file.
     pub has_log: bool,
 }
 
 pub(super) struct Row<'a>(&'a Value);
 
-impl Setup {
-    /// By its name without `mysql-`.
+impl Setup<'_> {
+    /// What this side's variables and tables begin with.
+    pub fn prefix(&self) -> &'static str {
+        self.side.dialect().prefix
+    }
+
+    pub fn is_known(&self) -> bool {
+        !self.entries.is_null()
+    }
+
+    fn is_cnf(&self) -> bool {
+        ["mysql_variables", "pgsql_variables"].iter().any(|name| self.entries.get(name).is_some())
+    }
+
+    /// By its whole name.
+    pub fn entry(&self, name: &str) -> Option<String> {
+        self.entries.get(name).map(text)
+    }
+
+    /// By its name without the prefix.
     pub fn variable(&self, name: &str) -> Option<String> {
-        let Some(section) = self.entries.get("mysql_variables") else {
-            return self.entries.get(format!("mysql-{name}")).map(text);
-        };
+        if !self.is_cnf() {
+            return self.entry(&format!("{}-{name}", self.prefix()));
+        }
         let default = || DEFAULTS.iter().find(|(known, _)| *known == name).map(|d| d.1.into());
         let is_overruled = self.has_log && name.contains("log_");
-        section.get(name).map(text).or_else(|| default().filter(|_| !is_overruled))
+        let given = self.entries[format!("{}_variables", self.prefix())].get(name);
+        given.map(text).or_else(|| default().filter(|_| !is_overruled))
     }
 
     pub fn is_on(&self, name: &str) -> Option<bool> {
         flag(&self.variable(name)?.into()).ok()
     }
 
-    /// The active rows. `None` if the table is not known.
+    /// The active rows, by its name without the prefix. `None` if the table is not known.
     pub fn table(&self, name: &str, active_by_default: bool) -> Option<Vec<Row<'_>>> {
-        let is_cnf = self.entries.get("mysql_variables").is_some();
-        let rows = self.entries.get(name).and_then(Value::as_array).map(Vec::as_slice);
-        let rows = rows.or(is_cnf.then_some(&[]))?.iter().map(Row);
+        let rows = self.entries.get(format!("{}_{name}", self.prefix()));
+        let rows = rows.and_then(Value::as_array).map(Vec::as_slice);
+        let rows = rows.or(self.is_cnf().then_some(&[]))?.iter().map(Row);
         Some(rows.filter(|row| row.is_on("active").unwrap_or(active_by_default)).collect())
     }
 }

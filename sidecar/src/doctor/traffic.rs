@@ -1,10 +1,13 @@
 //! Whether the figures can be trusted: how much has a tag, and how near they are to the proxy's.
 
+use holdtime_core::pool::Pool;
+use holdtime_core::tag::UNTAGGED;
+
 use super::Finding;
 use super::Status::{Failed, Ok, Unknown, Warning};
 use super::evidence::Evidence;
-use crate::output::{likely_tag_key, percent};
-use crate::totals::UNTAGGED;
+use crate::render::likely_tag_key;
+use crate::render::text::percent;
 
 /// Shares of hold time with no tag.
 const MOSTLY: f64 = 0.5;
@@ -15,22 +18,25 @@ const DRIFT_SHARE: f64 = 0.1;
 const HOLDERS_NAMED: usize = 5;
 
 pub(super) fn check(evidence: &Evidence) -> Vec<Finding> {
+    if evidence.logs.is_none() {
+        return Vec::new();
+    }
     [tags(evidence)].into_iter().chain(drift(evidence)).collect()
 }
 
 fn tags(evidence: &Evidence) -> Finding {
     let finding = |status, message: &str| Finding::new("tags", status, message);
-    let Some(logs) = evidence.logs().filter(|logs| logs.report.hold_seconds > 0.0) else {
-        return finding(Unknown, "It needs --log, and statements in it.");
+    let Some(logs) = evidence.logs().filter(|logs| logs.bucket.hold() > 0) else {
+        return finding(Unknown, "It needs statements in the log.");
     };
+    let untagged = logs.bucket.accounts.iter().filter(|((tag, _), _)| tag.name() == UNTAGGED);
     let share =
-        logs.report.tags.iter().find(|row| row.tag == UNTAGGED).map_or(0.0, |row| row.share);
-    let keys = evidence.subject.model.tag_keys.join(" or ");
-    let message = format!("{} of hold time has a {keys} tag.", percent(1.0 - share));
+        untagged.map(|(_, it)| it.totals.hold()).sum::<i64>() as f64 / logs.bucket.hold() as f64;
+    let message = format!("{} of hold time has a tag.", percent(1.0 - share));
     if share <= NOTABLY {
         return finding(Ok, &message);
     }
-    let remedy = match likely_tag_key(&logs.analysis) {
+    let remedy = match likely_tag_key(&logs.bucket.evidence) {
         Some(key) => format!("Other statements have the comment key {key}: try --tag-key {key}."),
         None => "`holdtime report --by digest` shows what the rest is.".into(),
     };
@@ -46,7 +52,8 @@ fn drift(evidence: &Evidence) -> Vec<Finding> {
         return vec![finding(Unknown, "It needs a log that has the proxy's statements.")];
     }
     let busy = watch.pools.iter().filter(|(_, (used, drift))| *used > 0.0 || *drift != 0.0);
-    let of_pool = |((hostgroup, server), &(used, drift)): (&(u32, String), &(f64, f64))| {
+    let of_pool = |(pool, &(used, drift)): (&Pool, &(f64, f64))| {
+        let (server, hostgroup) = (&pool.server, pool.hostgroup.id.unwrap_or(0));
         let message = format!(
             "{server} in hostgroup {hostgroup}: {:.2} connections held by the log, {used:.2} by the \
              proxy's count.",

@@ -1,5 +1,7 @@
 //! Reads finished logs, of any number of proxies, into the stream of holds.
 
+mod capture;
+mod live;
 mod proxy;
 mod record;
 
@@ -13,9 +15,10 @@ use holdtime_core::parse;
 use holdtime_core::settings::{PoolSize, ProxySettings};
 use holdtime_core::sql::DEFAULT_TAG_KEY;
 use holdtime_core::time::{LONG_AGO, Micros, NEVER, Window};
-use holdtime_log::{Item, Logs, Progress, Record, Series};
+use holdtime_log::{Item, Logs, Progress, ProxyLogs, Record, Series};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use self::capture::{Readings, is_capture};
 pub(crate) use self::proxy::Proxy;
 pub(crate) use self::record::side;
 use crate::error::Error;
@@ -109,7 +112,24 @@ impl Input {
         if paths.iter().any(|path| path.as_os_str() == "-") && io::stdin().is_terminal() {
             return Err(Error::Usage("standard input is a terminal; pipe a log into it".into()));
         }
-        let logs = holdtime_log::open(paths)?;
+        // A capture may have snapshots alone.
+        let has_no_log = |path: &PathBuf| {
+            is_capture(path)
+                && holdtime_log::open(std::slice::from_ref(path))
+                    .is_err_and(|it| it.wants_logs_on())
+        };
+        let (sampled, paths): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(has_no_log);
+        let paths = &paths[..];
+        let mut logs = match paths {
+            [] => Logs { proxies: Vec::new(), total_bytes: Some(0), skipped: Vec::new() },
+            _ => holdtime_log::open(paths)?,
+        };
+        let without_logs = |folder: PathBuf| ProxyLogs {
+            name: folder.display().to_string(),
+            folder: Some(folder),
+            series: Vec::new(),
+        };
+        logs.proxies.extend(sampled.into_iter().map(without_logs));
         // Otherwise the statements before the first `conn_tag` would get their framework's tags.
         let can_look_ahead = options.parse.tag_keys.is_none() && logs.total_bytes.is_some();
         let mut input = Self::of_logs(logs, options)?;
@@ -136,23 +156,30 @@ impl Input {
         let start = all()
             .filter(|series| !series.is_audit())
             .chain(all().filter(|_| logs.total_bytes.is_none()));
-        let Some(start) = start.map(Series::first_time).min() else {
+        let pool_sizes = options.settings.is_none().then(|| options.pool_sizes.clone());
+        let open = |logs: &ProxyLogs| {
+            let folder = logs.folder.as_deref().filter(|folder| is_capture(folder));
+            let readings =
+                folder.map(|folder| Readings::open(folder, pool_sizes.clone())).transpose()?;
+            Ok(readings.filter(|readings| !readings.is_empty()))
+        };
+        let readings = logs.proxies.iter().map(open).collect::<Result<Vec<_>, Error>>()?;
+        let captured = readings.iter().flatten().map(Source::read_to);
+        let Some(start) = start.map(Series::first_time).chain(captured).min() else {
             return Err(Error::no_statements());
         };
         let window = options.window(start)?;
         let mut skipped: Vec<_> = logs.skipped.iter().map(ToString::to_string).collect();
         let mut proxies = Vec::new();
-        for logs in logs.proxies {
+        for (logs, readings) in logs.proxies.into_iter().zip(readings) {
             let settings = options.settings_for(logs.folder.as_deref(), &mut skipped);
             let mut proxy = Proxy::new(&logs.name, &settings, &options.parse, window);
             logs.series
                 .iter()
                 .filter(|it| it.is_audit())
                 .for_each(|it| proxy.expect_audit(side(it.side())));
-            proxies.push((
-                proxy,
-                logs.series.into_iter().map(|it| Box::new(it) as Box<dyn Source>).collect(),
-            ));
+            let series = logs.series.into_iter().map(|it| Box::new(it) as Box<dyn Source>);
+            proxies.push((proxy, series.chain(readings.map(|it| Box::new(it) as _)).collect()));
         }
         Ok(Self { window, skipped, proxies, total_bytes: logs.total_bytes })
     }
@@ -177,7 +204,10 @@ impl Input {
                 None => proxy.finish(),
             };
             for batch in &batches {
-                has_any |= batch.evidence.counts.events + batch.evidence.counts.snapshots > 0;
+                has_any |= batch.evidence.counts.events
+                    + batch.evidence.counts.snapshots
+                    + batch.evidence.counts.samples
+                    > 0;
                 take(batch).map_err(Error::Write)?;
             }
             if !progress.is_hidden() && progress.elapsed() > PROGRESS_AFTER {

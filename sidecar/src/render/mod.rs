@@ -17,6 +17,7 @@ mod report;
 mod terminal;
 mod terms;
 pub(crate) mod text;
+pub(crate) mod top;
 
 pub(crate) use self::checks::{CheckRow, Verdicts};
 pub(crate) use self::comparison::ComparisonView;

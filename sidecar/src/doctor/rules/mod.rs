@@ -2,13 +2,14 @@
 
 mod pattern;
 
+use holdtime_core::sql::DEFAULT_TAG_KEY;
+
 use self::pattern::Pattern;
 use super::Status::{Failed, Ok, Unknown, Warning};
 use super::evidence::Evidence;
-use super::logging::NEEDS_SETUP;
-use super::setup::Row;
+use super::setup::{NEEDS_SETUP, Row, Setup};
 use super::{Finding, literal};
-use crate::output::counted;
+use crate::render::text::counted;
 
 const CHECK: &str = "query_rules";
 
@@ -20,23 +21,26 @@ struct Tags {
     trailing: bool,
 }
 
-pub(super) fn check(evidence: &Evidence) -> Vec<Finding> {
-    let seen = evidence.logs().map(|logs| &logs.analysis.books.totals.observations);
+pub(super) fn check(evidence: &Evidence, setup: &Setup<'_>) -> Vec<Finding> {
+    let seen = evidence.logs().map(|logs| &logs.bucket.evidence.counts);
     let (leading, trailing) = seen.map_or((0, 0), |seen| (seen.leading_tags, seen.other_tags));
     let are_seen = leading + trailing > 0;
     let tags =
         Tags { are_seen, leading: leading > 0 || !are_seen, trailing: trailing > 0 || !are_seen };
 
-    let rules = evidence.setup.table("mysql_query_rules", false);
-    let key = &evidence.subject.model.tag_keys[0];
+    let rules = setup.table("query_rules", false);
+    let keys = evidence.subject.options.parse.tag_keys.iter().flatten();
+    let key = keys.flat_map(|key| key.split('#')).next().unwrap_or(DEFAULT_TAG_KEY);
     let mut findings: Vec<_> =
-        rules.iter().flatten().flat_map(|rule| of_rule(rule, key, tags)).collect();
-    if evidence.setup.is_on("query_digests_keep_comment") == Some(true) && tags.leading {
+        rules.iter().flatten().flat_map(|rule| of_rule(setup, rule, key, tags)).collect();
+    if setup.is_on("query_digests_keep_comment") == Some(true) && tags.leading {
         let message = "Digests keep their comments, so a leading tag hides a statement's first word \
                        from match_digest rules, and from the proxy's own tests for LOCK TABLES, \
                        temporary tables and SET.";
         let finding = Finding::new(CHECK, if are_seen { Failed } else { Warning }, message);
-        findings.push(finding.mended_by_setting(&[("query_digests_keep_comment", "'false'")]));
+        findings.push(
+            finding.mended_by_setting(setup.side, &[("query_digests_keep_comment", "'false'")]),
+        );
     }
     if findings.is_empty() {
         findings.push(match rules {
@@ -50,22 +54,26 @@ pub(super) fn check(evidence: &Evidence) -> Vec<Finding> {
     findings
 }
 
-fn of_rule(rule: &Row<'_>, key: &str, tags: Tags) -> Vec<Finding> {
+fn of_rule(setup: &Setup<'_>, rule: &Row<'_>, key: &str, tags: Tags) -> Vec<Finding> {
     let Some(id) = rule.text("rule_id").and_then(|id| id.parse::<i64>().ok()) else {
         return Vec::new();
     };
     let finding = |status, message: &str, change: &str| {
-        let update = format!("UPDATE mysql_query_rules SET {change} WHERE rule_id = {id};");
-        Finding::new(CHECK, status, format!("Rule {id} {message}"))
-            .mended_by("QUERY RULES", [update])
+        let update =
+            format!("UPDATE {}_query_rules SET {change} WHERE rule_id = {id};", setup.prefix());
+        Finding::new(CHECK, status, format!("Rule {id} {message}")).mended_by(
+            setup.side,
+            "QUERY RULES",
+            [update],
+        )
     };
     let mut findings = Vec::new();
     if rule.is_on("log") == Some(false) {
         findings.push(finding(Failed, "keeps statements out of the log.", "log = NULL"));
     }
     if rule.is_on("multiplex") == Some(false) {
-        let message = "turns multiplexing off, which no log shows: such pins are missing from hold \
-                       time, and are in holdtime_unexplained_holds. If the rule is not needed:";
+        let message = "turns multiplexing off, so a session that matches it keeps its connection. \
+                       If the rule is not needed:";
         findings.push(finding(Warning, message, "multiplex = NULL"));
     }
     let Some(text) = rule.text("match_pattern") else { return findings };

@@ -1,24 +1,27 @@
-//! Asks a running sidecar who holds connections.
+//! Asks running sidecars who holds connections.
 
 use std::time::Duration;
 
 use ureq::Agent;
 use ureq::http::{StatusCode, header};
 
-use crate::daemon::{TOP_ROUTE, Token};
+use super::Feed;
 use crate::error::Error;
-use crate::output::top::Top;
+use crate::render::top::Top;
+use crate::server::{TOP_ROUTE, Token};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub(crate) struct Sidecar {
-    pub base: String,
+pub(crate) struct Sidecars(Vec<Sidecar>);
+
+struct Sidecar {
+    base: String,
     token: Option<Token>,
     agent: Agent,
 }
 
 impl Sidecar {
-    pub(super) fn new(url: &str, token: Option<Token>) -> Result<Self, Error> {
+    fn new(url: &str, token: Option<Token>) -> Result<Self, Error> {
         if !url.starts_with("http://") || url.contains('@') {
             return Err(Error::Usage(
                 "top takes an address such as http://HOST:9733, with no TLS and no password in it; \
@@ -35,7 +38,7 @@ impl Sidecar {
         Ok(Self { base: base.into(), token, agent: config.build().into() })
     }
 
-    pub(super) fn ask(&self) -> Result<Top, Error> {
+    fn ask(&self) -> Result<Top, Error> {
         let failed = |cause: String| Error::Sidecar { url: self.base.clone(), cause };
         let mut request = self.agent.get(format!("{}{TOP_ROUTE}", self.base));
         if let Some(token) = &self.token {
@@ -62,4 +65,45 @@ impl Sidecar {
         };
         Err(failed(cause))
     }
+}
+
+impl Sidecars {
+    pub fn new(urls: &[String], token: Option<&Token>) -> Result<Self, Error> {
+        urls.iter().map(|url| Sidecar::new(url, token.cloned())).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl Feed for Sidecars {
+    fn describe(&self) -> String {
+        match &self.0[..] {
+            [only] => only.base.clone(),
+            all => format!("{} sidecars", all.len()),
+        }
+    }
+
+    /// All at once. It fails only if none answers.
+    fn look(&mut self) -> Result<Top, Error> {
+    let sidecars = &self.0[..];
+    if let [only] = sidecars {
+        return only.ask();
+    }
+    let mut top = Top::blank();
+    std::thread::scope(|scope| {
+        let asked: Vec<_> = sidecars.iter().map(|it| (&it.base, scope.spawn(|| it.ask()))).collect();
+        for (base, answer) in asked {
+            match answer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
+                Ok(answer) => top.add(&format!("beside {}", base.trim_start_matches("http://")), answer),
+                Err(error) => {
+                    top.unanswered.push(base.clone());
+                    top.warnings.push(error.to_string());
+                }
+            }
+        }
+    });
+    if top.unanswered.len() == sidecars.len() {
+        return Err(Error::Usage(top.warnings.join("\n")));
+    }
+    top.rank();
+    Ok(top)
+}
 }
