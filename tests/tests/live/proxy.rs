@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process};
 use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, MySqlConnection, Row};
 use tempfile::TempDir;
@@ -14,6 +15,7 @@ use crate::mysqld;
 use crate::rig::sidecar::{PATIENCE, Sidecar};
 
 pub const PASSWORD: &str = "Admin-secret-9";
+pub const CLIENT_PASSWORD: &str = "Secret-1";
 pub const POOL_SIZE: u32 = 8;
 pub const LOGGING: &str =
     r#"eventslog_filename="queries.log" eventslog_format=2 eventslog_default_log=1"#;
@@ -24,7 +26,16 @@ pub struct Proxy {
     child: Option<Child>,
     port: u16,
     pub admin_port: u16,
-    user: String,
+    pub postgres_port: u16,
+    pub database: Database,
+}
+
+/// A database on the tests' MySQL, with a user of the same name.
+#[derive(Clone)]
+pub struct Database {
+    pub name: String,
+    pub host: String,
+    pub port: u16,
 }
 
 fn free_port() -> u16 {
@@ -36,41 +47,102 @@ pub async fn run(connection: &mut MySqlConnection, sql: &str) {
     connection.execute(AssertSqlSafe(sql)).await.unwrap_or_else(|error| panic!("{sql}: {error}"));
 }
 
+/// Returns once it is true.
+pub async fn eventually(mut is_true: impl AsyncFnMut() -> bool) {
+    let started = Instant::now();
+    while !is_true().await {
+        assert!(started.elapsed() < PATIENCE, "it never became true");
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}
+
+impl Database {
+    pub async fn create() -> Self {
+        let url = Url::parse(&mysqld::shared_url()).unwrap();
+        let name = format!("holdtime_live_{:x}", fastrand::u32(..));
+        let database = Self {
+            name: name.clone(),
+            host: url.host_str().unwrap().into(),
+            port: url.port().unwrap_or(3306),
+        };
+        let create = format!(
+            "SET GLOBAL innodb_lock_wait_timeout = 600; CREATE DATABASE {name}; \
+             CREATE USER {name} IDENTIFIED BY '{CLIENT_PASSWORD}'; GRANT ALL ON {name}.* TO {name}; \
+             CREATE TABLE {name}.carts (id INT PRIMARY KEY, total INT); \
+             CREATE TABLE {name}.orders (id INT AUTO_INCREMENT PRIMARY KEY, total INT)"
+        );
+        database.as_root(&create).await;
+        database
+    }
+
+    /// Gives how many rows the statements have.
+    pub async fn as_root(&self, statements: &str) -> usize {
+        let mut root = MySqlConnection::connect(&mysqld::shared_url()).await.unwrap();
+        root.fetch_all(AssertSqlSafe(statements)).await.unwrap().len()
+    }
+
+    /// A new account, with the privileges that the manual gives for `--backend-user`.
+    pub async fn watcher(&self) -> String {
+        let name = format!("{}_w", self.name);
+        let create = format!(
+            "CREATE USER {name} IDENTIFIED BY '{CLIENT_PASSWORD}'; GRANT PROCESS ON *.* TO {name}; \
+             GRANT SELECT ON performance_schema.* TO {name}"
+        );
+        self.as_root(&create).await;
+        name
+    }
+
+    pub async fn until_a_metadata_lock_is_awaited(&self) {
+        let select = format!(
+            "SELECT 1 FROM performance_schema.metadata_locks WHERE LOCK_STATUS = 'PENDING' AND OBJECT_SCHEMA = '{}'",
+            self.name
+        );
+        eventually(async || self.as_root(&select).await > 0).await;
+    }
+
+    /// With no SET at login, which would show in the figures.
+    pub fn options(&self) -> MySqlConnectOptions {
+        let options = MySqlConnectOptions::new().host(&self.host).port(self.port);
+        let options = options
+            .set_names(false)
+            .timezone(None)
+            .pipes_as_concat(false)
+            .no_engine_substitution(false);
+        options.username(&self.name).password(CLIENT_PASSWORD).database(&self.name)
+    }
+}
+
 impl Proxy {
     /// `variables` go into `mysql_variables`, and `tables` beside it.
     pub async fn start(variables: &[&str], tables: &str) -> Self {
-        let url = Url::parse(&mysqld::shared_url()).unwrap();
-        let user = format!("holdtime_live_{:x}", fastrand::u32(..));
-        let mut root = MySqlConnection::connect(url.as_str()).await.unwrap();
-        let create = format!(
-            "CREATE DATABASE {user}; CREATE USER {user} IDENTIFIED BY 'Secret-1'; GRANT ALL ON {user}.* TO {user}; \
-             CREATE TABLE {user}.carts (id INT PRIMARY KEY, total INT); \
-             CREATE TABLE {user}.orders (id INT AUTO_INCREMENT PRIMARY KEY, total INT)"
-        );
-        run(&mut root, &create).await;
+        Self::before(Database::create().await, variables, tables).await
+    }
 
-        let (folder, port, admin_port) = (TempDir::new().unwrap(), free_port(), free_port());
-        let server = format!(
-            r#"address="{}" port={} max_connections={POOL_SIZE}"#,
-            url.host_str().unwrap(),
-            url.port().unwrap_or(3306)
-        );
+    /// Another proxy in front of the same database.
+    pub async fn beside(&self) -> Self {
+        Self::before(self.database.clone(), &[], "").await
+    }
+
+    async fn before(database: Database, variables: &[&str], tables: &str) -> Self {
+        let (folder, [port, admin_port, postgres_port]) =
+            (TempDir::new().unwrap(), [(); 3].map(|()| free_port()));
+        let Database { name: user, host, port: server_port } = &database;
+        let server = format!(r#"address="{host}" port={server_port} max_connections={POOL_SIZE}"#);
         let cnf = format!(
             r#"datadir="{}"
             admin_variables = {{ admin_credentials="admin:{PASSWORD}" stats_credentials="stats:{PASSWORD}"
                 mysql_ifaces="127.0.0.1:{admin_port}" pgsql_ifaces="127.0.0.1:{}" }}
-            pgsql_variables = {{ interfaces="127.0.0.1:{}" monitor_enabled=false }}
+            pgsql_variables = {{ interfaces="127.0.0.1:{postgres_port}" threads=1 monitor_enabled=false }}
             mysql_variables = {{ interfaces="127.0.0.1:{port}" threads=2 monitor_enabled=false {} }}
             mysql_servers = ({{ {server} hostgroup=0 }}, {{ {server} hostgroup=1 }})
-            mysql_users = ({{ username="{user}" password="Secret-1" }})
+            mysql_users = ({{ username="{user}" password="{CLIENT_PASSWORD}" }})
             {tables}"#,
             folder.path().display(),
-            free_port(),
             free_port(),
             variables.join(" "),
         );
         fs::write(folder.path().join("proxysql.cnf"), cnf).unwrap();
-        let mut proxy = Self { folder, child: None, port, admin_port, user };
+        let mut proxy = Self { folder, child: None, port, admin_port, postgres_port, database };
         proxy.restart().await;
         proxy
     }
@@ -109,26 +181,33 @@ impl Proxy {
         }
     }
 
-    /// With no SET at login, which would show in the figures.
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(self.child.as_ref().unwrap()), signal).unwrap();
+    }
+
     fn options(&self) -> MySqlConnectOptions {
-        let options = MySqlConnectOptions::new()
-            .host("127.0.0.1")
-            .port(self.port)
-            .ssl_mode(MySqlSslMode::Disabled);
-        let options = options
-            .set_names(false)
-            .timezone(None)
-            .pipes_as_concat(false)
-            .no_engine_substitution(false);
-        options.username(&self.user).password("Secret-1").database(&self.user)
+        self.database.options().host("127.0.0.1").port(self.port).ssl_mode(MySqlSslMode::Disabled)
     }
 
     pub fn url(&self) -> String {
-        format!("mysql://{0}:Secret-1@127.0.0.1:{1}/{0}?ssl-mode=disabled", self.user, self.port)
+        format!(
+            "mysql://{0}:{CLIENT_PASSWORD}@127.0.0.1:{1}/{0}?ssl-mode=disabled",
+            self.database.name, self.port
+        )
     }
 
-    fn admin_options(&self) -> MySqlConnectOptions {
+    /// Of its admin interface.
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.admin_port)
+    }
+
+    pub fn admin_options(&self) -> MySqlConnectOptions {
         self.options().port(self.admin_port).username("admin").password(PASSWORD).database("main")
+    }
+
+    /// Returns once the admin interface gives this one value.
+    pub async fn until(&self, select: &str, value: &str) {
+        eventually(async || self.admin(&[select]).await == [value]).await;
     }
 
     /// A session that has sent these statements.
@@ -156,12 +235,11 @@ impl Proxy {
     /// The options that point a command at its logs and its admin interface.
     pub fn options_for(&self, account: &str) -> Vec<String> {
         fs::write(self.path("password"), format!("{PASSWORD}\n")).unwrap();
-        let admin = format!("127.0.0.1:{}", self.admin_port);
         [
             "--log",
             &self.path(""),
             "--admin",
-            &admin,
+            &self.address(),
             "--admin-user",
             account,
             "--admin-password-file",
