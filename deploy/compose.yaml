@@ -2,7 +2,14 @@
 # The passwords are public, so every port is published on loopback alone.
 name: holdtime
 
+# By default Docker keeps all that a container prints.
+x-bounded: &bounded
+  logging:
+    driver: local
+    options: { max-size: 10m, max-file: "3" }
+
 x-holdtime: &holdtime
+  <<: *bounded
   build:
     context: ..
     dockerfile: deploy/Dockerfile
@@ -21,7 +28,9 @@ x-probe: &probe
 
 services:
   mysql:
+    <<: *bounded
     image: mysql:8.4
+    command: [--skip-log-bin]
     environment:
       MYSQL_RANDOM_ROOT_PASSWORD: "yes"
       MYSQL_DATABASE: shop
@@ -35,12 +44,12 @@ services:
       test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/3306"]
 
   proxysql:
+    <<: *bounded
     image: proxysql/proxysql:3.0.11
     entrypoint: [proxysql, --foreground, --initial, --no-version-check, --config, /etc/proxysql.cnf]
     volumes:
       - ./proxysql.cnf:/etc/proxysql.cnf:ro
       - proxysql:/var/lib/proxysql
-      - logs:/var/log/proxysql
     ports:
       - 127.0.0.1:6033:6033
       # The sidecar's.
@@ -56,10 +65,7 @@ services:
     command: [holdtime, run]
     # Not flags, so that `docker compose exec sidecar holdtime doctor` has them too.
     environment:
-      HOLDTIME_LOG: /var/log/proxysql
-      HOLDTIME_FROM_START: "true"
       HOLDTIME_STATE_DIR: /var/lib/holdtime
-      HOLDTIME_RETAIN_SIZE: 1GB
       HOLDTIME_ADMIN: 127.0.0.1:6032
       HOLDTIME_ADMIN_PASSWORD: demo-admin-password
       HOLDTIME_LISTEN: 0.0.0.0:9733
@@ -67,7 +73,6 @@ services:
     # As in a pod, so that the admin interface can stay on loopback.
     network_mode: service:proxysql
     volumes:
-      - logs:/var/log/proxysql
       - sidecar:/var/lib/holdtime
     depends_on:
       proxysql: { condition: service_healthy, restart: true }
@@ -108,11 +113,13 @@ services:
       engine: { condition: service_healthy }
 
   prometheus:
+    <<: *bounded
     image: prom/prometheus:v3.5.0
     entrypoint:
       - prometheus
       - --config.file=/etc/prometheus/prometheus.yml
       - --storage.tsdb.path=/prometheus
+      - --storage.tsdb.retention.size=1GB
       - --web.listen-address=0.0.0.0:9090
     volumes:
       - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
@@ -122,6 +129,7 @@ services:
       - 127.0.0.1:9090:9090
 
   grafana:
+    <<: *bounded
     image: grafana/grafana:12.1.0
     environment:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
@@ -133,7 +141,6 @@ services:
       - 127.0.0.1:3000:3000
 
 volumes:
-  logs:
   mysql:
   prometheus:
   proxysql:

@@ -40,6 +40,7 @@ def check(host: Host) -> None:
     expect(ask_prometheus(host, "rules", "groups"), "Prometheus has no rules")
     if HAS_PROXYSQL:
         print(host.execute(programs["sidecar"], "holdtime", "doctor"))
+        expect(not any(host.scratch.rglob("*.log.0*")), "the proxy writes a log file")
     host.expect_reachable()
     for name in ("engine", "sidecar"):
         host.finish(name, stop=True)
@@ -52,6 +53,7 @@ def prepare(host: Host, name: str, service: Service) -> Program:
         service.get("environment", {}),
         network=service.get("network_mode", name).removeprefix("service:"),
     )
+    expect("max-size" in service.get("logging", {}).get("options", {}), f"{name}'s output grows")
     files = {}
     for volume in service.get("volumes", []):
         source = Path(volume["source"])

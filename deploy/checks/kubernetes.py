@@ -100,8 +100,8 @@ def run_pod(host: Host, pod: dict[str, Any]) -> None:
     host.start(proxysql)
     if HAS_PROXYSQL:
         host.until("it reads the pools", lambda: "holdtime_pool_size_" in get("/metrics"))
-        logs = observer.mounts[observer.environment["HOLDTIME_LOG"]]
-        expect(any(logs.glob("queries.log.*")), "the proxy's log is not in the sidecar's folder")
+        doctor = host.execute(observer, "holdtime", "doctor")
+        expect("ok       buffer:" in doctor, f"the proxy's buffer is not on:\n{doctor}")
     host.reach("local", proxy["ports"][0]["containerPort"])
     host.expect_reachable()
 

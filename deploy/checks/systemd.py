@@ -40,14 +40,13 @@ def command(unit: Path) -> list[str]:
 
 def make_user_and_folders(root: Path) -> None:
     (root / "etc").mkdir()
-    (root / "etc/passwd").write_text("proxysql:x:500:500::/:/bin/false\n")
     quiet = {"SYSTEMD_LOG_LEVEL": "warning"}
     run("systemd-sysusers", f"--root={root}", FILES / "sysusers.conf", environment=quiet)
     run("systemd-tmpfiles", f"--root={root}", "--create", FILES / "tmpfiles.conf")
     unit = settings(FILES / "holdtime.service")
-    logs = (root / unit["ReadWritePaths"].lstrip("/")).stat()
-    is_shared = f"{unit['User']}:x:{logs.st_gid}:" in (root / "etc/group").read_text()
-    expect(logs.st_uid == 500 and is_shared, "the proxy and the sidecar do not share the logs")
+    group = (root / "etc/holdtime").stat().st_gid
+    is_its_own = f"{unit['User']}:x:{group}:" in (root / "etc/group").read_text()
+    expect(is_its_own, "the sidecar cannot read its configuration")
 
 
 def run_sidecar(host: Host) -> None:
@@ -56,7 +55,6 @@ def run_sidecar(host: Host) -> None:
     sidecar.mounts = {
         "/etc/holdtime": etc,
         f"/var/lib/{settings(unit)['StateDirectory']}": host.folder("state"),
-        settings(unit)["ReadWritePaths"]: host.folder("logs"),
     }
     host.install(FILES / "holdtime.toml", sidecar, etc / "holdtime.toml")
     for name in ("admin-password", "token"):

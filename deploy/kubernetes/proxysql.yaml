@@ -19,7 +19,7 @@ spec:
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true
-        # Lets the sidecar read and delete what the proxy writes.
+        # Lets both containers read their Secrets.
         fsGroup: 9733
         seccompProfile:
           type: RuntimeDefault
@@ -32,10 +32,7 @@ spec:
           command: [holdtime, run]
           # Not flags, so that `kubectl exec … -- holdtime doctor` has them too.
           env:
-            - { name: HOLDTIME_LOG, value: /var/log/proxysql }
-            - { name: HOLDTIME_FROM_START, value: "true" }
             - { name: HOLDTIME_STATE_DIR, value: /var/lib/holdtime }
-            - { name: HOLDTIME_RETAIN_SIZE, value: 2GB }
             - { name: HOLDTIME_ADMIN, value: "127.0.0.1:6032" }
             - { name: HOLDTIME_ADMIN_PASSWORD_FILE, value: /etc/holdtime/admin-password }
             - { name: HOLDTIME_LISTEN, value: "0.0.0.0:9733" }
@@ -58,8 +55,6 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: { drop: [ALL] }
           volumeMounts:
-            # Writable, for retention.
-            - { name: logs, mountPath: /var/log/proxysql }
             - { name: holdtime-state, mountPath: /var/lib/holdtime }
             - { name: holdtime-secrets, mountPath: /etc/holdtime, readOnly: true }
 
@@ -73,20 +68,17 @@ spec:
           readinessProbe:
             tcpSocket: { port: mysql }
           resources:
-            requests: { cpu: 500m, memory: 256Mi, ephemeral-storage: 3Gi }
+            requests: { cpu: 500m, memory: 256Mi }
           securityContext:
             runAsUser: 999
             runAsGroup: 9733
             allowPrivilegeEscalation: false
             capabilities: { drop: [ALL] }
           volumeMounts:
-            - { name: logs, mountPath: /var/log/proxysql }
             - { name: proxysql-data, mountPath: /var/lib/proxysql }
             - { name: proxysql-config, mountPath: /etc/proxysql, readOnly: true }
 
       volumes:
-        # No sizeLimit: the logs outgrow it while the sidecar is behind, and the proxy would be evicted.
-        - { name: logs, emptyDir: {} }
         - { name: holdtime-state, emptyDir: {} }
         - { name: holdtime-secrets, secret: { secretName: holdtime, defaultMode: 0440 } }
         - { name: proxysql-data, emptyDir: {} }
