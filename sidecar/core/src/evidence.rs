@@ -40,6 +40,8 @@ counts! {
     events,
     /// Those inside the window that pass the filters.
     selected_events,
+    /// Those that the filters leave out.
+    filtered_out,
     /// Records in a format that has no error numbers, on a side where errors pin.
     without_errno,
     /// Records in a format that has no insert ids, on a side where those pin.

@@ -57,9 +57,12 @@ impl Capture {
         self.text("attached.csv").lines().skip(1).map(fields).map(|row| (row[2], row[3])).collect()
     }
 
-    /// Reported less true hold seconds, by tag.
+    /// Reported less true hold seconds, by tag. The truth has `unseen` time as untagged.
     pub fn errors(self, report: &Report) -> BTreeMap<String, f64> {
-        let (expected, reported) = (self.expected(), report.holds());
+        let (expected, mut reported) = (self.expected(), report.holds());
+        if let Some(unseen) = reported.remove("unseen") {
+            *reported.entry("untagged".into()).or_default() += unseen;
+        }
         let tags: BTreeSet<_> =
             expected["tags"].as_object().unwrap().keys().chain(reported.keys()).collect();
         let error = |tag: &String| {

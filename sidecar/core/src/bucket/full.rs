@@ -1,5 +1,7 @@
 //! The periods in which a pool was full, with who held it and who waited.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use super::Bucket;
@@ -35,8 +37,24 @@ pub struct Shares {
 impl Bucket {
     /// Every full period, in order of hostgroup and time.
     pub fn full_periods(&self) -> Vec<FullPeriod> {
+        let mut periods = self.periods_of_waiting();
+        periods.retain(|period| !self.is_unserved(period));
+        periods
+    }
+
+    /// The hostgroups that requests timed out on while nothing at all was held, with how many timed
+    /// out. Most likely they had no server.
+    pub fn hostgroups_without_server(&self) -> Vec<(Hostgroup, u64)> {
+        let mut timeouts = BTreeMap::new();
+        for period in self.periods_of_waiting().into_iter().filter(|it| self.is_unserved(it)) {
+            *timeouts.entry(period.hostgroup).or_default() += period.pool_timeouts;
+        }
+        timeouts.into_iter().collect()
+    }
+
+    fn periods_of_waiting(&self) -> Vec<FullPeriod> {
         let mut periods = Vec::<FullPeriod>::new();
-        for (hostgroup, queue) in self.queues.iter().filter(|(it, _)| self.has_server(it)) {
+        for (hostgroup, queue) in &self.queues {
             for wait in queue.full.iter() {
                 match periods.last_mut() {
                     Some(last)
@@ -63,12 +81,20 @@ impl Bucket {
         periods
     }
 
-    /// The hostgroups that requests timed out on, and that served nothing at all, with how many
-    /// timed out. Most likely they have no server.
-    pub fn hostgroups_without_server(&self) -> Vec<(Hostgroup, u64)> {
-        let unserved = self.queues.iter().filter(|(it, _)| !self.has_server(it));
-        let counted = unserved.map(|(it, queue)| (it.clone(), queue.timeouts.values().sum()));
-        counted.filter(|(_, timeouts)| *timeouts > 0).collect()
+    /// Even a pool of one is held all through a full period. One that is not for a tenth of it had
+    /// nothing to give. Filters can hide the holders, so this is judged only where none left any out.
+    fn is_unserved(&self, full: &FullPeriod) -> bool {
+        let counts = &self.evidence.counts;
+        let is_used = self.pools.keys().any(|pool| pool.hostgroup == full.hostgroup);
+        let held = || {
+            self.shares(&full.hostgroup, full.period)
+                .holders
+                .iter()
+                .map(|(_, time)| time)
+                .sum::<Micros>()
+        };
+        full.pool_timeouts > 0
+            && (!is_used || (counts.filtered_out == 0 && held() * 10 < full.full))
     }
 
     /// Who held this hostgroup and who waited for it, to the nearest [`step`](Self::step).
@@ -94,9 +120,5 @@ impl Bucket {
     pub fn hostgroup_size(&self, hostgroup: &Hostgroup) -> Option<u32> {
         let pools = self.pools.iter().filter(|(pool, _)| pool.hostgroup == *hostgroup);
         pools.map(|(_, it)| Some(it.size?.connections)).sum::<Option<u32>>().filter(|sum| *sum > 0)
-    }
-
-    fn has_server(&self, hostgroup: &Hostgroup) -> bool {
-        self.pools.keys().any(|pool| pool.hostgroup == *hostgroup)
     }
 }

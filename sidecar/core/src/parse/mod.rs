@@ -26,7 +26,8 @@ use crate::time::{HOUR, Micros};
 
 /// `conn_tag`, and then what frameworks write of themselves: Rails, Laravel and Django for a
 /// request, Rails for a job, sqlcommenter's other ports, and dbt.
-pub const DEFAULT_KEYS: [&str; 5] = [DEFAULT_TAG_KEY, "controller#action", "job", "route", "node_id"];
+pub const DEFAULT_KEYS: [&str; 5] =
+    [DEFAULT_TAG_KEY, "controller#action", "job", "route", "node_id"];
 /// A start this long before the end is damage.
 const LONGEST_STATEMENT: Micros = 30 * 24 * HOUR;
 

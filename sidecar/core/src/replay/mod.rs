@@ -322,11 +322,12 @@ impl Replay {
             // The snapshots' holds count from when they began to be taken, so these must too.
             statement.start = statement.start.max(self.context.known_since.min(statement.end));
         }
-        let is_selected = self.window.contains(statement.end)
-            && !statement.tag.as_ref().is_some_and(|it| it.is_filtered_out());
+        let is_filtered_out = statement.tag.as_ref().is_some_and(|it| it.is_filtered_out());
         let Context { settings, out, .. } = &mut self.context;
         let counts = &mut out.evidence.counts;
-        counts.selected_events += u64::from(is_selected);
+        counts.selected_events +=
+            u64::from(self.window.contains(statement.end) && !is_filtered_out);
+        counts.filtered_out += u64::from(is_filtered_out);
         counts.under_assumed_settings += u64::from(!settings.is_given);
         counts.under_partial_logging += u64::from(settings.logs_partially());
         counts.under_unfollowed_rules += u64::from(settings.has_unfollowed_rules());

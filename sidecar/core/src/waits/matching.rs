@@ -33,6 +33,8 @@ pub(super) struct Matching<'a> {
     /// Each request's index into `times`.
     kinds: Vec<u32>,
     times: Vec<RunningTimes>,
+    /// For each kind: whether it is quick by nature, and the `spread` of its density.
+    natures: Vec<(bool, f32)>,
 }
 
 impl<'a> Matching<'a> {
@@ -55,6 +57,7 @@ impl<'a> Matching<'a> {
             taker_of,
             kinds: Vec::new(),
             times: Vec::new(),
+            natures: Vec::new(),
         };
         if !is_waiter.contains(&true) {
             matching.take_latest(by_start.iter().copied());
@@ -70,13 +73,39 @@ impl<'a> Matching<'a> {
         let served = by_start.iter().copied().filter(|&index| !is_waiter[index as usize]);
         let mut waiters: Vec<u32> =
             (0..requests.len() as u32).filter(|&index| is_waiter[index as usize]).collect();
-        matching.take_latest(served.clone().chain(waiters.iter().copied()));
-        matching.count_times();
-        let typical: Vec<_> = matching.times.iter().map(RunningTimes::typical).collect();
-        waiters.sort_by_key(|&index| typical[matching.kinds[index as usize] as usize]);
+        // Every kind waits about as long, so the one whose shortest durations are shortest runs quickest.
+        let mut durations = vec![Vec::new(); kinds.len()];
+        waiters.iter().for_each(|&it| {
+            durations[matching.kinds[it as usize] as usize].push(requests[it as usize].duration())
+        });
+        let low_decile = |all: &mut Vec<Micros>| {
+            let tenth = all.len() / 10;
+            (!all.is_empty()).then(|| *all.select_nth_unstable(tenth).1)
+        };
+        let shortest: Vec<_> = durations.iter_mut().map(low_decile).collect();
+        matching.natures.resize(kinds.len(), (false, 1.0));
+        for (request, &kind) in requests.iter().zip(&matching.kinds) {
+            let kind = kind as usize;
+            matching.natures[kind] = match request.nature {
+                Nature::Instant => (true, 1.0),
+                Nature::Read => {
+                    (shortest[kind].is_some_and(|it| (it as f32) < knob("QREAD", 1500.0)), 1.0)
+                }
+                // It also ends just after a release if it waited for that hold's lock.
+                _ => (false, 1.0 + knob("LOCKP", 1.0) * durations[kind].len() as f32),
+            };
+        }
+        waiters.sort_by_key(|&it| {
+            let kind = matching.kinds[it as usize] as usize;
+            (
+                !matching.natures[kind].0,
+                requests[it as usize].nature == Nature::Lockable,
+                shortest[kind],
+            )
+        });
         matching.take_latest(served.chain(waiters.iter().copied()));
         matching.count_times();
-        matching.use_idle(by_start, hidden);
+        matching.use_idle(by_start, hidden, queue);
         waiters.sort_unstable();
         let mut random = fastrand::Rng::with_seed(requests.len() as u64);
         for _ in 0..knob("SWEEPS", 6.0) as u32 {
@@ -90,6 +119,11 @@ impl<'a> Matching<'a> {
     /// The index of the release whose connection this request got.
     pub fn release(&self, request: usize) -> Option<usize> {
         Some(self.release_of[request]).filter(|it| *it != NONE).map(|it| it as usize)
+    }
+
+    /// Whether its kind is quick by nature.
+    pub fn is_quick(&self, request: usize) -> bool {
+        self.kinds.get(request).is_some_and(|kind| self.natures[*kind as usize].0)
     }
 
     /// About the median running time of its kind.
@@ -158,12 +192,11 @@ impl<'a> Matching<'a> {
             .for_each(|taker| *taker = request as u32);
     }
 
-    fn use_idle(&mut self, by_start: &[u32], hidden: usize) {
-        let mut arrivals = by_start
-            .iter()
-            .map(|&index| index as usize)
-            .filter(|&index| self.is_waiter[index])
-            .peekable();
+    fn use_idle(&mut self, by_start: &[u32], hidden: usize, queue: &[u32]) {
+        let may_be_slow = |index: &usize| self.is_waiter[*index] && !self.is_quick(*index);
+        let arrivals: Vec<_> =
+            by_start.iter().map(|&index| index as usize).filter(may_be_slow).collect();
+        let mut arrivals = arrivals.into_iter().peekable();
         // Those that had come by the release in hand, and have a later one.
         let mut waiting = Vec::<usize>::new();
         for (release, &at) in self.releases.iter().enumerate().skip(hidden) {
@@ -183,15 +216,9 @@ impl<'a> Matching<'a> {
             let offers =
                 waiting.iter().step_by(waiting.len().div_ceil(OFFERS).max(1)).filter_map(|&it| {
                     let theirs = self.release_of[it];
-                    let (times, longer) =
-                        (&self.times[self.kinds[it] as usize], self.running(it, release as u32));
                     let can_swap = taker == NONE || (theirs as usize) < self.reach(taker as usize);
-                    let is_plausible = requests[it].nature != Nature::Instant
-                        && times.reaches(longer)
-                        && requests[it].attached.since <= at + PROMPT;
-                    (can_swap && is_plausible).then(|| {
-                        (times.density(longer) / times.density(self.running(it, theirs)), it)
-                    })
+                    let gain = || self.fit(it, release as u32, queue) / self.fit(it, theirs, queue);
+                    (can_swap && requests[it].attached.since <= at + PROMPT).then(|| (gain(), it))
                 });
             if let Some((_, best)) = offers.max_by(|a, b| a.0.total_cmp(&b.0)) {
                 let theirs = self.release_of[best];
@@ -206,8 +233,9 @@ impl<'a> Matching<'a> {
 
     /// How well a release fits a request that is not counted in its kind's times.
     fn fit(&self, request: usize, release: u32, queue: &[u32]) -> f32 {
+        let kind = self.kinds[request] as usize;
         let density =
-            self.times[self.kinds[request] as usize].density(self.running(request, release));
+            self.times[kind].density(self.running(request, release), self.natures[kind].1);
         match self.requests[request].attached.since - self.releases[release as usize] {
             ..=0 => density,
             // A newcomer gets a connection that is still free for sure, and a waiter as one of many.

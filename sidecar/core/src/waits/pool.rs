@@ -3,7 +3,7 @@
 use super::Queue;
 use super::demand::{Demand, certain_peak};
 use super::matching::Matching;
-use super::size::{self, PROMPT, Votes, knob};
+use super::size::{self, PROMPT, Vote, Votes, knob};
 use crate::hold::{HoldId, PoolSize};
 use crate::replay::{Nature, PoolChange, Request};
 use crate::time::{CLOCK_NOISE, Intervals, LONG_AGO, MILLISECOND, Micros, SECOND, Window};
@@ -30,10 +30,16 @@ pub(super) struct PoolBooks {
     /// When settled requests waited, and when settled holds of some length were attached.
     waited: Intervals,
     in_use: Intervals,
+    /// When they waited although the logged holds did not fill the pool.
+    unexplained: Intervals,
     /// The most holds that certainly overlapped, and the settled requests' votes on its size.
     peak: u32,
     votes: Votes,
     inferred_size: Option<u32>,
+    /// The connections that were free by this time have been presumed to be in use until then.
+    presumed_until: Micros,
+    /// At the last settling, half of the pool seemed idle while requests waited.
+    is_half_idle: bool,
 }
 
 /// What the unsettled requests say of the pool.
@@ -52,7 +58,7 @@ pub(super) struct Outlook {
     by_start: Vec<u32>,
     /// The demand that each request found, its vote, and whether it had to wait.
     demand: Vec<u32>,
-    votes: Vec<f32>,
+    votes: Vec<Vote>,
     is_waiter: Vec<bool>,
     /// The end of each timeout, and the demand that it found.
     timeouts: Vec<(Micros, u32)>,
@@ -92,6 +98,7 @@ impl PoolBooks {
 
     pub fn shift(&mut self, by: Micros) {
         self.free.iter_mut().for_each(|at| *at += by);
+        (self.unexplained, self.presumed_until) = (Intervals::default(), LONG_AGO);
         (self.waited, self.in_use, self.unused_since) =
             (Intervals::default(), Intervals::default(), LONG_AGO);
     }
@@ -124,23 +131,21 @@ impl PoolBooks {
         let peak = certain_peak(self.held, &certain, &self.releases).max(1);
 
         let mut votes = size::votes(requests, &merged(&self.releases, &self.gave_up));
-        // Of a request from before the log, only the later holds are known.
+        // Of a request from before the log, or before what is settled, the demand is not well known.
+        let earliest = known_since.max(self.presumed_until);
         requests
             .iter()
             .zip(&mut votes)
-            .filter(|(it, _)| it.start < known_since)
-            .for_each(|(_, vote)| *vote = 0.0);
+            .filter(|(it, _)| it.start < earliest)
+            .for_each(|(_, vote)| *vote = Vote::default());
         let tally = |mut sum: Votes, below: u32| {
+            let timeouts = timeouts.iter().map(|(_, found)| (found, &Vote::TIMEOUT));
             let cast =
-                demand.iter().zip(&votes).filter(|(found, vote)| **vote != 0.0 && **found < below);
+                demand.iter().zip(&votes).chain(timeouts).filter(|(found, _)| **found < below);
             cast.for_each(|(found, vote)| sum.add(*found, *vote));
-            timeouts
-                .iter()
-                .filter(|(_, found)| *found < below)
-                .for_each(|(_, found)| sum.add(*found, Votes::TIMEOUT));
             sum
         };
-        let may_be_full = !timeouts.is_empty() || votes.iter().any(|vote| *vote > 0.0);
+        let may_be_full = !timeouts.is_empty() || votes.iter().any(|vote| vote.is_for_full());
         let least = self.peak.max(peak);
         let inferred = (given.is_none() && may_be_full)
             .then(|| tally(self.votes.clone(), u32::MAX).full_at(least))
@@ -162,17 +167,22 @@ impl PoolBooks {
             queue.proven_full.containing(at).is_some_and(|it| at - it.since > CLOCK_NOISE)
         };
         let waits = |(request, found): (&Request, &u32)| {
-            let is_full = full_at.is_some_and(|at| {
-                *found >= at
-                    || request.start < known_since
-                        && request.nature != Nature::Lockable
-                        && *found > 0
-                        && may_be_full
-            });
-            request.attached.length() > 0 && (is_full || is_proven(request.start))
+            let has_room = connections.is_none_or(|size| is_clearly_more(size, *found));
+            let is_full = match full_at {
+                Some(_) if request.start < self.presumed_until => {
+                    self.waited.containing(request.start).is_some()
+                }
+                // Others from before the log may have ended unseen.
+                Some(_) if request.start < known_since && request.nature != Nature::Lockable => {
+                    *found > 0 && may_be_full
+                }
+                at => at.is_some_and(|at| *found >= at),
+            };
+            request.attached.length() > 0 && (is_full || (has_room && is_proven(request.start)))
         };
         let is_waiter: Vec<_> = requests.iter().zip(&demand).map(waits).collect();
-        let (has_waiters, is_unexplained) = (is_waiter.contains(&true), early.is_some());
+        let (has_waiters, is_unexplained) =
+            (is_waiter.contains(&true), early.is_some() || self.is_half_idle);
         if knob("DEBUG", 0.0) > 0.0 {
             eprintln!(
                 "n={} peak={peak}/{least} size={connections:?} early={early:?} waiters={} held={} free={} votes={:?}",
@@ -211,9 +221,9 @@ impl PoolBooks {
         let count = self.requests.partition_point(|request| request.end <= frontier);
         let mut settled = Settled { size: size.filter(|_| count > 0), ..Settled::default() };
         let mut is_taken = vec![false; releases.len()];
-        let mut idle = Vec::new();
+        let (mut idle, mut has_given_up) = (Vec::new(), false);
         if count > 0 {
-            self.narrow(&outlook.is_waiter, known.since);
+            has_given_up = self.narrow(&outlook.is_waiter, known.since);
             let hidden = full_at.map_or(0, |at| {
                 (self.held + self.free.len()).saturating_sub(at as usize).min(self.free.len())
             });
@@ -236,13 +246,7 @@ impl PoolBooks {
                 let free_since =
                     release.map_or(self.unused_since.max(known.since), |release| releases[release]);
                 let attached = match outlook.is_waiter[index] {
-                    true => estimate(
-                        request,
-                        matching.attached(index),
-                        free_since,
-                        matching.typical(index),
-                        queue,
-                    ),
+                    true => estimate(request, &matching, index, free_since, queue),
                     false => request.attached.since,
                 };
                 if attached > request.start {
@@ -262,9 +266,7 @@ impl PoolBooks {
                 {
                     idle.push(Window::new(free_since, attached));
                 }
-                if outlook.votes[index] != 0.0 {
-                    self.votes.add(outlook.demand[index], outlook.votes[index]);
-                }
+                self.votes.add(outlook.demand[index], outlook.votes[index]);
             }
             self.peak = self.peak.max(outlook.peak);
             self.inferred_size = size.filter(|size| size.is_inferred).map(|size| size.connections);
@@ -275,36 +277,53 @@ impl PoolBooks {
             .timeouts
             .iter()
             .filter(|(end, _)| *end <= frontier)
-            .for_each(|(_, found)| self.votes.add(*found, Votes::TIMEOUT));
+            .for_each(|(_, found)| self.votes.add(*found, Vote::TIMEOUT));
 
         let released = self.releases.partition_point(|at| *at <= frontier);
         self.held = (self.held + count).saturating_sub(released);
         self.requests.drain(..count);
         self.releases.drain(..released);
         self.gave_up.retain(|at| *at > frontier - SECOND);
-        self.free = releases
-            .iter()
-            .zip(is_taken)
-            .filter(|(at, is_taken)| **at <= frontier && !is_taken)
-            .map(|(at, _)| *at)
-            .collect();
+        let free = releases.iter().zip(is_taken).take(self.free.len() + released);
+        self.free = free.filter(|(_, is_taken)| !is_taken).map(|(at, _)| *at).collect();
         let surplus = size
             .map_or(0, |it| (self.held + self.free.len()).saturating_sub(it.connections as usize));
         self.free.drain(..surplus.min(self.free.len()));
 
         self.waited.extend(settled.full.iter());
+        if let Some(last) = settled.full.iter().next_back() {
+            // Quick statements can be fitted onto fewer connections than they had, so a few that seem
+            // idle prove nothing. They are taken to have been in use, as they must in a full pool.
+            let stale = self.free.partition_point(|since| *since < last.until - SHORTEST_UNSEEN)
+                + idle.len();
+            self.is_half_idle =
+                size.is_some_and(|it| stale >= 4 && 2 * stale >= it.connections as usize);
+            if outlook.is_unexplained || self.is_half_idle || has_given_up {
+                self.unexplained.extend(settled.full.iter());
+            } else if queue.proven_full.within(last).next().is_none() || stale <= 2 {
+                self.presumed_until = frontier.min(last.until).max(self.presumed_until);
+                let until = self.presumed_until;
+                self.free.iter_mut().for_each(|since| *since = until.max(*since));
+            }
+        } else if count > 0 {
+            self.is_half_idle = false;
+        }
         let given =
             size.filter(|size| !size.is_inferred).map_or(0, |size| size.connections as usize);
         idle.extend(self.forget(known.until.min(frontier), given, queue, known.since));
         settled.unseen = self.unseen(&idle, queue, known.since);
-        self.waited.forget_before(known.until.min(frontier));
+        [&mut self.waited, &mut self.unexplained]
+            .into_iter()
+            .for_each(|it| it.forget_before(known.until.min(frontier)));
         self.in_use.forget_before(self.unused_since);
         settled
     }
 
     /// A waiter got its connection no earlier than the log begins, nor than a client gave up just
-    /// before it ended: that client's statement is in no log, and neither is its release.
-    fn narrow(&mut self, is_waiter: &[bool], known_since: Micros) {
+    /// before it ended: that client's statement is in no log, and neither is its release. Says
+    /// whether there was such a client.
+    fn narrow(&mut self, is_waiter: &[bool], known_since: Micros) -> bool {
+        let mut has_given_up = false;
         for (request, _) in
             self.requests.iter_mut().zip(is_waiter).filter(|(_, is_waiter)| **is_waiter)
         {
@@ -313,10 +332,15 @@ impl PoolBooks {
             };
             let gave_up = last(&self.gave_up)
                 .filter(|at| request.end - at <= 2 * PROMPT && Some(*at) > last(&self.releases));
-            let earliest =
-                gave_up.filter(|_| request.nature != Nature::Lockable).unwrap_or(known_since);
-            request.attached.since = earliest.clamp(request.attached.since, request.attached.until);
+            let gave_up = gave_up.filter(|at| {
+                request.nature != Nature::Lockable && at - request.start >= SHORTEST_UNSEEN
+            });
+            request.attached.since = gave_up
+                .unwrap_or(known_since)
+                .clamp(request.attached.since, request.attached.until);
+            has_given_up |= gave_up.is_some();
         }
+        has_given_up
     }
 
     /// Gives up on hearing of the full periods that ended by `at`. Returns the time until then that
@@ -328,11 +352,12 @@ impl PoolBooks {
         queue: &Queue,
         known_since: Micros,
     ) -> Vec<Window> {
-        let ends = self.waited.iter().chain(queue.proven_full.iter()).map(|period| period.until);
+        let ends =
+            self.unexplained.iter().chain(queue.proven_full.iter()).map(|period| period.until);
         let Some(until) =
             ends.filter(|until| *until <= at).max().filter(|until| *until > self.unused_since)
         else {
-            if self.waited.is_empty() && queue.proven_full.is_empty() {
+            if self.unexplained.is_empty() && queue.proven_full.is_empty() {
                 self.unused_since =
                     self.unused_since.max(at.min(self.free.last().copied().unwrap_or(LONG_AGO)));
             }
@@ -350,7 +375,7 @@ impl PoolBooks {
     /// The parts of these idle periods in which requests waited. If nothing at all was held then, the
     /// server was more likely down.
     fn unseen(&self, idle: &[Window], queue: &Queue, known_since: Micros) -> Vec<Window> {
-        if idle.is_empty() || (self.waited.is_empty() && queue.proven_full.is_empty()) {
+        if idle.is_empty() || (self.unexplained.is_empty() && queue.proven_full.is_empty()) {
             return Vec::new();
         }
         let is_in_use = |period: &Window| {
@@ -358,7 +383,7 @@ impl PoolBooks {
                 || self.in_use.within(*period).map(Window::length).sum::<Micros>()
                     > period.length() / 2
         };
-        let full: Intervals = self.waited.iter().chain(queue.proven_full.iter()).collect();
+        let full: Intervals = self.unexplained.iter().chain(queue.proven_full.iter()).collect();
         let full: Intervals = full.iter().filter(is_in_use).collect();
         let parts = idle
             .iter()
@@ -370,21 +395,22 @@ impl PoolBooks {
 /// When a waiter got its connection, given that this had been free since some time.
 fn estimate(
     request: &Request,
-    matched: Micros,
+    matching: &Matching<'_>,
+    index: usize,
     free_since: Micros,
-    typical: Option<Micros>,
     queue: &Queue,
 ) -> Micros {
-    let Some(typical) = typical else { return matched };
+    let matched = matching.attached(index);
     // A connection does not lie idle in a full pool. Something unseen had it, until an unknown time.
     let was_unseen = request.start - free_since >= SHORTEST_UNSEEN / 10
         && queue.proven_full.containing(request.start).is_some();
     // The time from a release to the next use is as long as a quick statement itself.
-    let is_quick = free_since > request.start && (typical as f32) < knob("QUICK", 3000.0);
-    match was_unseen || is_quick {
-        true => (request.end - (typical as f32 * knob("TYP", 1.0)) as Micros)
+    let is_quick = matching.is_quick(index)
+        && (free_since > request.start || request.duration() as f32 > knob("CAP", 10000.0));
+    match matching.typical(index).filter(|_| was_unseen || is_quick) {
+        Some(typical) => (request.end - (typical as f32 * knob("TYP", 1.0)) as Micros)
             .clamp(matched, request.attached.until.max(matched)),
-        false => matched,
+        None => matched,
     }
 }
 

@@ -7,13 +7,11 @@ use crate::time::{MILLISECOND, Micros};
 
 /// A worker tries its waiting requests again this often: the default of `connect_retries_delay`.
 pub(super) const HANDOVER: Micros = MILLISECOND;
-/// Running times are counted in bins that double twice... from this width on.
+/// Running times are counted in bins that widen from about this many microseconds on.
 const NARROWEST_BIN: f32 = 200.0;
 const BINS_IN_A_DOUBLING: f32 = 2.0;
 /// That reaches beyond an hour.
 const BINS: usize = 50;
-/// Each kind is taken to have one more run, which is equally likely in any bin.
-const PRIOR: f32 = 1.0 / BINS as f32;
 
 /// How likely a released connection is to lie idle for this long while requests wait. A worker
 /// tries again after [`HANDOVER`], or far later if it is busy, so the tail is long.
@@ -44,17 +42,13 @@ impl RunningTimes {
         self.0[bin(time)] -= 1;
     }
 
-    /// The density at this time, up to a factor that is the same for all times.
-    pub fn density(&self, time: Micros) -> f32 {
+    /// The density at this time, up to a factor that is the same for all times. `spread` is how many
+    /// more runs it is taken to have, which are equally likely in any bin.
+    pub fn density(&self, time: Micros, spread: f32) -> f32 {
         let (bin, count) =
             (bin(time), |bin: usize| self.0.get(bin).map_or(0.0, |count| *count as f32));
         let near = super::size::knob("SMOOTH", 0.1) * (count(bin.wrapping_sub(1)) + count(bin + 1));
-        (count(bin) + near + PRIOR) / (NARROWEST_BIN + time as f32)
-    }
-
-    /// Whether some run has taken a quarter of this time or more.
-    pub fn reaches(&self, time: Micros) -> bool {
-        self.0[bin(time / 4)..].iter().any(|count| *count > 0)
+        (count(bin) + near + spread / BINS as f32) / (NARROWEST_BIN + time as f32)
     }
 
     /// About the median. `None` with no runs.

@@ -21,101 +21,125 @@ const HIGHEST_DEMAND: usize = 20_000;
 /// Old votes fade by half whenever there have been this many, so that a new size is learnt.
 const MEMORY: u32 = 50_000;
 
-/// The votes at each demand. They are positive for "full".
+/// What one request says of the demand that it found. It is positive for "full".
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Vote {
+    weight: f32,
+    /// It was served at once, just after a release. A newcomer can be, however many wait. So many of
+    /// these speak against a full pool, and they do not tell where it begins to be full.
+    is_lucky: bool,
+}
+
+/// The votes at each demand.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Votes {
-    by_demand: Vec<f32>,
+    /// Those that were not lucky, and those that were.
+    by_demand: Vec<[f32; 2]>,
     cast: u32,
 }
 
-impl Votes {
+impl Vote {
     /// A request that timed out found the pool full, beyond doubt.
-    pub const TIMEOUT: f32 = 2.0 * CONVINCING;
+    pub const TIMEOUT: Self = Self::of(2.0 * CONVINCING);
 
-    pub fn add(&mut self, demand: u32, weight: f32) {
+    const fn of(weight: f32) -> Self {
+        Self { weight, is_lucky: false }
+    }
+
+    pub fn is_for_full(self) -> bool {
+        self.weight > 0.0
+    }
+}
+
+impl Votes {
+    pub fn add(&mut self, demand: u32, vote: Vote) {
+        if vote.weight == 0.0 {
+            return;
+        }
         let demand = (demand as usize).min(HIGHEST_DEMAND);
         if self.by_demand.len() <= demand {
-            self.by_demand.resize(demand + 1, 0.0);
+            self.by_demand.resize(demand + 1, [0.0; 2]);
         }
-        self.by_demand[demand] += weight;
+        self.by_demand[demand][usize::from(vote.is_lucky)] += vote.weight;
         self.cast += 1;
         if self.cast.is_multiple_of(MEMORY) {
-            self.by_demand.iter_mut().for_each(|sum| *sum /= 2.0);
+            self.by_demand.iter_mut().flatten().for_each(|sum| *sum /= 2.0);
         }
     }
 
     /// The lowest demand, from `least` up, that the votes best put the first waiter at. `None` if
     /// they do not show a full pool.
     pub fn full_at(&self, least: u32) -> Option<u32> {
-        let (mut sum, mut best) = (0.0, (CONVINCING, None));
-        for (demand, votes) in self.by_demand.iter().enumerate().skip(least as usize).rev() {
-            sum += votes;
-            if sum >= best.0 {
-                best = (sum, Some(demand as u32));
+        let (mut sure, mut all, mut is_convincing, mut best) = (0.0, 0.0, false, (0.0, least));
+        for (demand, [votes, lucky]) in self.by_demand.iter().enumerate().skip(least as usize).rev()
+        {
+            (sure, all) = (sure + votes + knob("LOC", 0.0) * lucky, all + votes + lucky);
+            is_convincing |= all >= CONVINCING;
+            // A few votes for room may be of connections that were on their way to a busy worker.
+            if sure >= best.0 - knob("SLACK", 0.0) {
+                best = (sure.max(best.0), demand as u32);
             }
         }
-        best.1
+        is_convincing.then_some(best.1)
     }
 }
 
-/// The vote of each request. `releases` are in order, and have the clients that gave up too.
-pub(super) fn votes(requests: &[Request], releases: &[Micros]) -> Vec<f32> {
+/// The vote of each request. Both lists are in order, and `releases` has the clients that gave up too.
+pub(super) fn votes(requests: &[Request], releases: &[Micros]) -> Vec<Vote> {
     let is_delayed_read = |it: &&Request| it.nature == Nature::Read && it.duration() >= DELAYED;
-    // For each kind of read that was delayed: how many ran, and how many of those promptly.
-    let mut kinds: HashMap<u64, (u32, u32)> =
-        requests.iter().filter(is_delayed_read).map(|it| (it.kind, (0, 0))).collect();
+    // For each kind of read that was delayed: how many ran, and when the prompt ones ended.
+    let mut kinds: HashMap<u64, (u32, Vec<Micros>)> =
+        requests.iter().filter(is_delayed_read).map(|it| (it.kind, (0, Vec::new()))).collect();
     if !kinds.is_empty() {
         for request in requests.iter().filter(|it| it.nature == Nature::Read) {
             kinds.entry(request.kind).and_modify(|(all, prompt)| {
-                (*all, *prompt) = (*all + 1, *prompt + u32::from(request.duration() < PROMPT));
+                *all += 1;
+                prompt.extend((request.duration() < PROMPT).then_some(request.end));
             });
         }
     }
-    let (mut last_handed_over, mut released) = (Micros::MIN / 2, 0);
+    let (mut last_delayed, mut released) = (Micros::MIN / 2, 0);
     let vote = |request: &Request| {
-        let duration = request.duration();
-        match request.nature {
-            Nature::Lockable | Nature::Attached => return 0.0,
-            _ if duration < PROMPT => {
-                // A newcomer can be given a connection that has just been released, however many wait.
-                released = releases[..released].partition_point(|at| *at < request.end)
-                    + releases[released..].iter().take_while(|at| **at < request.end).count();
-                let idle = released
-                    .checked_sub(1)
-                    .map_or(Micros::MAX / 2, |last| request.start - releases[last]);
-                return if idle > PROMPT { -knob("ROOM", 1.0) } else { -knob("LUCKY", 0.3) };
-            }
-            _ if duration < DELAYED => return 0.0,
-            // A read that is never prompt may well be slow by itself.
-            Nature::Read
-                if kinds
-                    .get(&request.kind)
-                    .is_some_and(|&(all, prompt)| all > 2 && prompt == 0) =>
-            {
-                return 0.0;
-            }
-            Nature::Instant | Nature::Read => {}
+        released += releases[released..].iter().take_while(|at| **at < request.end).count();
+        let (duration, last_release) =
+            (request.duration(), released.checked_sub(1).map(|last| releases[last]));
+        if matches!(request.nature, Nature::Lockable | Nature::Attached) {
+            return Vote::default();
+        } else if duration < PROMPT {
+            let is_lucky = last_release
+                .is_some_and(|at| ((request.start - at) as f32) <= knob("IDLE", 3000.0));
+            return Vote {
+                weight: if is_lucky { -knob("LUCKY", 0.3) } else { -knob("ROOM", 1.0) },
+                is_lucky,
+            };
         }
-        let (first, end) = (
-            releases.partition_point(|at| *at < request.start),
-            releases.partition_point(|at| *at < request.end),
-        );
-        let Some(gap) = releases[first..end].last().map(|at| request.end - at) else { return 0.0 };
-        // Both are chances in a millisecond: of ending so soon after a release by accident, and by
-        // having waited for it.
-        let by_accident = (end - first) as f32 * MILLISECOND as f32 / duration as f32;
-        let by_waiting = still_idle(gap.max(HANDOVER));
-        let coincidence = (0.2 + 0.8 * by_waiting / by_accident).ln();
+        let Some(gap) = last_release
+            .filter(|at| *at >= request.start && duration >= DELAYED)
+            .map(|at| request.end - at)
+        else {
+            return Vote::default();
+        };
+        let lateness = (duration as f32 / DELAYED as f32).ln().min(CONVINCING) * knob("INST", 1.0)
+            + knob("INST0", 0.0);
+        let Some((all, prompt)) =
+            kinds.get(&request.kind).filter(|_| request.nature == Nature::Read)
+        else {
+            return Vote::of(lateness);
+        };
         // Those that end together count once: they may all have been behind one lock, or one stall.
-        let is_apart =
-            request.end - std::mem::replace(&mut last_handed_over, request.end) > DELAYED;
-        match request.nature {
-            Nature::Instant => {
-                (duration as f32 / DELAYED as f32).ln().min(CONVINCING) * knob("INST", 1.0)
-                    + knob("INST0", 0.0)
-            }
-            _ if is_apart => coincidence,
-            _ => 0.0,
+        let is_apart = request.end - std::mem::replace(&mut last_delayed, request.end) > DELAYED;
+        let next_prompt = prompt.get(prompt.partition_point(|at| *at <= request.start + PROMPT));
+        if next_prompt.is_some_and(|at| *at < request.end - DELAYED) && gap <= PROMPT {
+            // The same statement came later and was served at once, so the database was not slow.
+            Vote::of(lateness * knob("OVER", 0.5))
+        } else if is_apart && (*all <= 2 || !prompt.is_empty()) {
+            // Both are chances in a millisecond: of ending so soon after a release by accident, and
+            // by having waited for it. One in five that waited still ends later than that.
+            let during = released - releases[..released].partition_point(|at| *at < request.start);
+            let by_accident = during as f32 * MILLISECOND as f32 / duration as f32;
+            Vote::of((0.2 + 0.8 * still_idle(gap.max(HANDOVER)) / by_accident).ln())
+        } else {
+            Vote::default()
         }
     };
     requests.iter().map(vote).collect()
