@@ -171,7 +171,8 @@ pub struct Snapshot {
     pub is_only_source: bool,
     /// Each pool with the proxy's own count of the connections in use.
     pub pools: Vec<(Pool, u32)>,
-    /// Every client session. One that is absent has disconnected.
+    /// Every client session. One that is absent has disconnected. A blocker that is connected
+    /// straight to a backend is here too, with no pool and an id that no session has.
     pub sessions: Vec<ProcesslistRow>,
 }
 

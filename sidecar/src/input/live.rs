@@ -65,9 +65,12 @@ fn snapshot_event(snapshot: &Snapshot, parser: &mut Parser) -> event::Snapshot {
         .iter()
         .map(|it| (parser.pool(Some(it.hostgroup), it.server.as_bytes()), it.used));
     let pools = pools.collect();
-    let all = snapshot.sessions.iter().chain(&snapshot.outsiders);
+    // The proxy's own ids have 32 bits.
+    let outsider = |it: &Session| Session { id: u64::MAX - it.id, ..it.clone() };
+    let outsiders: Vec<_> = snapshot.outsiders.iter().map(outsider).collect();
+    let all = || snapshot.sessions.iter().chain(&outsiders);
     let by_connection: BTreeMap<_, _> =
-        all.filter_map(|it| Some(((it.backend.as_ref()?, it.connection?), it))).collect();
+        all().filter_map(|it| Some(((it.backend.as_ref()?, it.connection?), it))).collect();
     let row = |session: &Session| ProcesslistRow {
         blocked_by: root(session, &by_connection).map(|root| root.id),
         ..row(session, parser)
@@ -76,7 +79,7 @@ fn snapshot_event(snapshot: &Snapshot, parser: &mut Parser) -> event::Snapshot {
         taken: Window::new(snapshot.from, snapshot.to),
         is_only_source: snapshot.is_only_source,
         pools,
-        sessions: snapshot.sessions.iter().map(row).collect(),
+        sessions: all().map(row).collect(),
     }
 }
 

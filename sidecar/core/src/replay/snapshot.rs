@@ -164,7 +164,7 @@ pub(super) fn summarise(
             summary.blocked.push((tag.clone(), pool.clone()));
             let root = Party {
                 tag,
-                session: root.map(|_| id),
+                session: root.and_then(|root| root.attached()).map(|_| id),
                 shape: root.and_then(|root| root.shape.clone()),
             };
             context.out.lock_waits.push(LockWait {
