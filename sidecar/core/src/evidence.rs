@@ -64,6 +64,8 @@ counts! {
     unaudited,
     /// Statements that the proxy's memory buffer dropped.
     lost_statements,
+    /// Sidecars that did not answer, and files of a history that could not be read.
+    unread_sources,
 
     /// Sessions that have sent a statement.
     sessions,

@@ -50,6 +50,8 @@ pub enum Reason {
     Damaged(Fault, Occurrences, bool),
     /// The proxy's memory buffer dropped so many statements, of so many in all.
     LostStatements(u64, u64),
+    /// So many sidecars did not answer, or files of a history could not be read.
+    UnreadSources(u64),
     /// Hold time is sampled from so many snapshots.
     SampledFromSnapshots(u64),
     /// This share of hold time has no tag.
@@ -174,6 +176,7 @@ impl Reason {
             Self::Damaged(Fault::TornRecord, found, _) => found.time > 0,
             Self::Damaged(fault, ..) => fault.loses_records(),
             Self::LostStatements(..)
+            | Self::UnreadSources(_)
             | Self::SampledFromSnapshots(_)
             | Self::Unseen(_)
             | Self::HoldsCutOff(_)
@@ -223,6 +226,7 @@ fn about_the_sources(bucket: &Bucket) -> Vec<Reason> {
             seen.lost_statements,
             seen.lost_statements + seen.events,
         )),
+        (seen.unread_sources > 0).then_some(Reason::UnreadSources(seen.unread_sources)),
         (seen.samples > 0).then_some(Reason::SampledFromSnapshots(seen.samples)),
         (untagged * 2 > hold).then(|| Reason::MostlyUntagged(untagged as f64 / hold as f64)),
         (unseen > 0).then_some(Reason::Unseen(unseen)),

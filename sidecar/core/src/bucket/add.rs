@@ -40,7 +40,8 @@ impl Bucket {
             .merge(&batch.evidence);
     }
 
-    fn add_inside(&mut self, batch: &Batch) {
+    /// The same, without the evidence.
+    pub fn add_inside(&mut self, batch: &Batch) {
         let Some(extent) =
             batch.periods().filter_map(|it| self.period.clip(it)).reduce(Window::hull)
         else {

@@ -18,7 +18,7 @@ pub struct Lengths {
     /// The longest.
     pub max: Micros,
     /// Bin `n` counts the lengths of up to 1.02ⁿ microseconds. They are in order.
-    bins: Vec<(u16, u64)>,
+    pub bins: Vec<(u16, u64)>,
 }
 
 impl Lengths {
@@ -53,6 +53,25 @@ impl Lengths {
                 (middle.round() as Micros).min(self.max)
             }
             _ => self.max,
+        }
+    }
+
+    /// That share of its holds.
+    pub(super) fn scaled(&self, share: f64) -> Self {
+        let (mut part, mut counted) = (Self::default(), 0);
+        for &(bin, count) in &self.bins {
+            counted += count;
+            let due = (counted as f64 * share).round() as u64 - part.count;
+            part.bins.extend((due > 0).then_some((bin, due)));
+            part.count += due;
+        }
+        Self { sum: (self.sum as f64 * share) as Micros, max: self.max, ..part }
+    }
+
+    /// Moves each hold to the nearest bin whose number is a multiple of `bins`.
+    pub(super) fn round_to(&mut self, bins: u16) {
+        for (bin, count) in std::mem::take(&mut self.bins) {
+            self.add_to_bin((bin + bins / 2) / bins * bins, count);
         }
     }
 

@@ -9,6 +9,7 @@ mod chains;
 mod coverage;
 mod full;
 mod lengths;
+mod part;
 mod timeline;
 mod totals;
 

@@ -1,7 +1,7 @@
 //! One tag's use of one pool over time.
 
 use std::collections::VecDeque;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Mul};
 
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +29,19 @@ impl AddAssign for Slot {
     }
 }
 
+impl Mul<f32> for Slot {
+    type Output = Self;
+
+    fn mul(self, share: f32) -> Self {
+        Self {
+            held: self.held * share,
+            waiting: self.waiting * share,
+            statements: self.statements * share,
+            statement_time: self.statement_time * share,
+        }
+    }
+}
+
 /// Consecutive slots of the bucket's [`step`](super::Bucket::step). Slot `n` begins `n` steps
 /// after the Unix epoch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +51,11 @@ pub struct Timeline {
 }
 
 impl Timeline {
+    /// These slots, from the one of number `first` on.
+    pub fn new(first: i64, slots: impl IntoIterator<Item = Slot>) -> Self {
+        Self { first, slots: slots.into_iter().collect() }
+    }
+
     /// Each slot with its number.
     pub fn iter(&self) -> impl Iterator<Item = (i64, &Slot)> {
         (self.first..).zip(&self.slots)
@@ -49,13 +67,7 @@ impl Timeline {
         let from = (period.since.div_euclid(step) - self.first).max(0) as usize;
         for (number, slot) in self.iter().skip(from).take_while(|(n, _)| n * step < period.until) {
             let part = period.overlap(Window::new(number * step, (number + 1) * step));
-            let share = part as f32 / step as f32;
-            sum += Slot {
-                held: slot.held * share,
-                waiting: slot.waiting * share,
-                statements: slot.statements * share,
-                statement_time: slot.statement_time * share,
-            };
+            sum += *slot * (part as f32 / step as f32);
         }
         sum
     }
@@ -100,6 +112,21 @@ impl Timeline {
             let end = period.until.min((number + 1) * step);
             *field(self.slot(number)) += (end - at) as f32;
             (at, number) = (end, number + 1);
+        }
+    }
+
+    /// The sums of all slots.
+    pub(super) fn total(&self) -> Slot {
+        let mut sum = Slot::default();
+        self.slots.iter().for_each(|slot| sum += *slot);
+        sum
+    }
+
+    /// Adds `sums`, in equal parts over `period`.
+    pub(super) fn spread_evenly(&mut self, sums: Slot, period: Window, step: Micros) {
+        for number in period.since.div_euclid(step)..=(period.until - 1).div_euclid(step) {
+            let inside = period.overlap(Window::new(number * step, (number + 1) * step));
+            *self.slot(number) += sums * (inside as f32 / period.length() as f32);
         }
     }
 

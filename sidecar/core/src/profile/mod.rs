@@ -122,6 +122,13 @@ impl Profile {
         }
     }
 
+    /// Gives every hold's proxy this name.
+    pub fn name_proxy(&mut self, name: &Rc<str>) {
+        for (_, hold) in self.worst.values_mut().flat_map(|worst| &mut worst.holds) {
+            Rc::make_mut(hold).proxy = Rc::clone(name);
+        }
+    }
+
     /// Whether nothing has been added.
     pub fn is_empty(&self) -> bool {
         self.facts.iter().next().is_none() && self.worst.iter().next().is_none()
