@@ -73,6 +73,12 @@ impl Budget {
         self.rules.iter().any(|rule| rule.pattern == tag.name())
     }
 
+    /// The tags that it [names](Self::names).
+    pub fn named_tags(&self) -> Vec<Tag> {
+        let exact = self.rules.iter().filter(|rule| !rule.pattern.ends_with('*'));
+        exact.map(|rule| Tag::new(&rule.pattern)).collect()
+    }
+
     pub fn limits_untagged_share(&self) -> bool {
         self.untagged_share.is_some()
     }

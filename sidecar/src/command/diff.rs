@@ -4,16 +4,19 @@ use std::fs::File;
 use std::io::{self, Cursor, IsTerminal, Read};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use holdtime_core::parse::GroupBy;
 
 use super::scope::ScopeArgs;
 use super::source::{self, Wanted};
+use super::units::length;
 use crate::budget::share;
 use crate::compare::{Comparison, Run};
 use crate::error::Error;
 use crate::input::Input;
 use crate::render::{self, ComparisonView, Format, Printable, QualityView, name_of};
+use crate::time::{self, Moment};
 
 /// A report shows what it is within this many bytes.
 const HEAD_BYTES: u64 = 4096;
@@ -24,13 +27,19 @@ const LARGEST_REPORT_BYTES: u64 = 64 << 20;
 Examples:
   holdtime diff logs-before/ logs-after/
   holdtime report logs/ --format json > baseline.json
-  holdtime diff baseline.json /var/lib/proxysql --threshold 10% --format markdown")]
+  holdtime diff baseline.json /var/lib/proxysql --threshold 10% --format markdown
+  holdtime diff http://proxy-1:9733 --since 1h --earlier 1d")]
 pub(super) struct Args {
-    /// Logs, as one path of `holdtime report`, or a report saved with --format json
+    /// Logs or history, as one path of `holdtime report`, or a report saved with --format json
     before: PathBuf,
 
-    /// The same, from after the change
-    after: PathBuf,
+    /// The same, from after the change. With --earlier, more proxies of the fleet
+    #[arg(required_unless_present = "earlier")]
+    after: Vec<PathBuf>,
+
+    /// Compare the time from --since on with the same time so much earlier, such as 1d
+    #[arg(long, value_name = "TIME", requires = "since", value_parser = length)]
+    earlier: Option<Duration>,
 
     /// Flag a tag whose time per hold changes by more than this
     #[arg(long, value_name = "PERCENT", default_value = "25%", value_parser = threshold)]
@@ -57,19 +66,38 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Error> {
-    if args.before == args.after && args.before.as_os_str() == "-" {
-        return Err(Error::Usage("only one of the two can be standard input".into()));
-    }
     let mut later = args.scope.clone();
     later.model.settings = args.after_settings.or(later.model.settings);
-    let (before, after) =
-        (side(&args.before, &args.scope, args.by)?, side(&args.after, &later, args.by)?);
-    if let Some((path, side)) =
-        [(&args.before, &before), (&args.after, &after)].iter().find(|it| it.1.is_empty())
+    let name = |path: &PathBuf| path.display().to_string();
+    let [(before_name, before), (after_name, after)] = match (args.earlier, &args.after[..]) {
+        (Some(by), _) => {
+            let paths = [&[args.before], &args.after[..]].concat();
+            let names = paths.iter().map(name).collect::<Vec<_>>().join(", ");
+            let (earlier, later) = periods(args.scope, later, by)?;
+            let run = |scope| {
+                let summary =
+                    source::summary(&paths, scope, &Wanted { by: args.by, ..Wanted::default() });
+                summary.map(|it| Run::of(&it, QualityView::of(&it).warnings()))
+            };
+            [(format!("{names}, earlier"), run(&earlier)?), (names, run(&later)?)]
+        }
+        (None, [after]) if *after == args.before && after.as_os_str() == "-" => {
+            return Err(Error::Usage("only one of the two can be standard input".into()));
+        }
+        (None, [after]) => [
+            (name(&args.before), side(&args.before, &args.scope, args.by)?),
+            (name(after), side(after, &later, args.by)?),
+        ],
+        (None, _) => {
+            return Err(Error::Usage("diff takes two paths, unless --earlier is given".into()));
+        }
+    };
+    if let Some((name, side)) =
+        [(&before_name, &before), (&after_name, &after)].iter().find(|it| it.1.is_empty())
     {
-        let (path, warnings) = (path.display(), side.warnings.join(" "));
+        let warnings = side.warnings.join(" ");
         return Err(Error::Usage(format!(
-            "nothing was held in {path}, so there is nothing to compare. {warnings}"
+            "nothing was held in {name}, so there is nothing to compare. {warnings}"
         )));
     }
     if before.by != after.by {
@@ -79,10 +107,27 @@ pub(super) fn run(args: Args) -> Result<(), Error> {
             name_of(after.by)
         )));
     }
-    let name = |path: &Path| path.display().to_string();
-    let comparison =
-        Comparison::new((name(&args.before), before), (name(&args.after), after), args.threshold);
+    let comparison = Comparison::new((before_name, before), (after_name, after), args.threshold);
     render::print(|out| ComparisonView::of(comparison).write(args.format, args.top.get(), out))
+}
+
+/// The two scopes with the same window, but that the first one's is earlier `by` so much.
+fn periods(
+    mut earlier: ScopeArgs,
+    mut later: ScopeArgs,
+    by: Duration,
+) -> Result<(ScopeArgs, ScopeArgs), Error> {
+    if [later.since, later.until].iter().flatten().any(|it| matches!(it, Moment::AfterLogStart(_)))
+    {
+        return Err(Error::Usage("with --earlier, give --since and --until without a +".into()));
+    }
+    let window =
+        time::window(later.since, later.until.or(Some(Moment::Ago(0))), 0).map_err(Error::Usage)?;
+    for (scope, by) in [(&mut earlier, by.as_micros() as i64), (&mut later, 0)] {
+        (scope.since, scope.until) =
+            (Some(Moment::At(window.since - by)), Some(Moment::At(window.until - by)));
+    }
+    Ok((earlier, later))
 }
 
 fn side(path: &Path, scope: &ScopeArgs, by: GroupBy) -> Result<Run, Error> {

@@ -15,11 +15,13 @@ use crate::doctor::{self, Status, Subject};
 use crate::error::Error;
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(after_help = format!("{}
+
+Examples:
   holdtime doctor --admin 127.0.0.1:6032 --admin-password-file password.txt --backend-user holdtime
   holdtime doctor --log /var/lib/proxysql --settings /etc/proxysql.cnf
   holdtime doctor --log /var/lib/proxysql --admin 127.0.0.1:6032 --admin-password-file password.txt
-  holdtime doctor --config /etc/holdtime/holdtime.toml")]
+  holdtime doctor --config /etc/holdtime/holdtime.toml", super::layers::HELP))]
 pub(super) struct Args {
     /// The folder of one proxy's logs, or a log's file or base name. Repeat it for the audit log
     #[arg(long, value_name = "PATH", required_unless_present_any = ["admin", "settings"])]
@@ -66,7 +68,7 @@ pub(super) fn run(args: Args) -> Result<(), Error> {
         admin: args.admin.target()?,
         account: args.backend.account()?,
         watch: args.watch,
-        retention: args.state.retention(),
+        retention: args.state.retention()?,
         state_dir: args.state.state_dir,
     };
     let watches = subject.admin.is_some() && !subject.logs.is_empty() && !args.watch.is_zero();

@@ -1,14 +1,13 @@
 //! Takes the options of `run` and `doctor` from the environment and a TOML file too.
 //!
-//! What the command line lacks is added to it, so every source has the same names, the same checks
-//! and the same errors.
+//! The `config` crate lays the environment over the file. What it finds becomes the options'
+//! defaults, so a flag goes before both, and every source has the same names and the same checks.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, Command};
-use toml::Value;
+use config::{Config, ConfigError, Environment, Value, ValueKind};
 
 use super::file::read_toml;
 use crate::error::Error;
@@ -21,47 +20,39 @@ Every option can also be set in the environment (--state-dir is HOLDTIME_STATE_D
 const LAYERED: [&str; 2] = ["run", "doctor"];
 const CONFIG: &str = "config";
 
-/// `args` with the options that they lack, and the environment or the file has.
-pub(super) fn complete(mut args: Vec<OsString>, cli: &Command) -> Result<Vec<OsString>, Error> {
+/// `cli` with the defaults that the environment and the file have for the command that is run.
+pub(super) fn with_defaults(mut cli: Command) -> Result<Command, Error> {
     // Any error comes again from the strict reading.
-    let Ok(given) = cli.clone().ignore_errors(true).try_get_matches_from(&args) else {
-        return Ok(args);
-    };
+    let given = cli.clone().ignore_errors(true).try_get_matches().unwrap_or_default();
     let Some((name, given)) = given.subcommand().filter(|(name, _)| LAYERED.contains(name)) else {
-        return Ok(args);
+        return Ok(cli);
     };
-    let options =
-        |name: &str| cli.find_subcommand(name).into_iter().flat_map(Command::get_arguments);
-    let path =
-        given.get_one::<PathBuf>(CONFIG).cloned().or_else(|| variable(CONFIG).map(Into::into));
-    let mut file = path.as_deref().map(read_table).transpose()?.unwrap_or_default();
+    let path = given.get_one::<PathBuf>(CONFIG).cloned().or(variable(CONFIG).map(Into::into));
     let in_file = |cause| Error::Config { path: path.clone().unwrap_or_default(), cause };
-    let is_known = |key: &str| {
-        key != CONFIG && LAYERED.into_iter().flat_map(options).any(|o| o.get_long() == Some(key))
-    };
+    let file = path.as_deref().map(read_toml).transpose()?.transpose().map_err(in_file)?;
+    let file = file.unwrap_or_default();
+    let options = |name| cli.find_subcommand(name).into_iter().flat_map(Command::get_arguments);
+    let known = || LAYERED.into_iter().flat_map(options).filter_map(Arg::get_long);
+    let is_known = |it: &str| it != CONFIG && known().any(|long| key(long) == key(it));
     if let Some(key) = file.keys().find(|key| !is_known(key)) {
         return Err(in_file(format!("there is no option \"{key}\"; see `holdtime {name} --help`")));
     }
+    let layers = layers(file).map_err(|error| Error::Usage(error.to_string()))?;
 
-    for option in options(name) {
-        let is_given =
-            given.value_source(option.get_id().as_str()) == Some(ValueSource::CommandLine);
-        let Some(long) = option.get_long().filter(|_| !is_given) else { continue };
-        let added = match (variable(long), file.remove(long)) {
-            (Some(text), _) => flags(option, long, split(option, text))
-                .map_err(|cause| Error::Usage(format!("{}: {cause}", variable_name(long))))?,
-            (None, Some(value)) => texts(value)
-                .and_then(|values| flags(option, long, values))
-                .map_err(|cause| in_file(format!("{long}: {cause}")))?,
-            (None, None) => continue,
-        };
-        args.extend(added);
+    let mut defaults = Vec::new();
+    for (option, long) in options(name).filter_map(|it| Some((it, it.get_long()?))) {
+        let Some(value) = layers.get(&key(long)) else { continue };
+        let texts = checked(option, value).map_err(|cause| match variable(long) {
+            Some(_) => Error::Usage(format!("{}: {cause}", variable_name(long))),
+            None => in_file(format!("{long}: {cause}")),
+        });
+        defaults.push((option.get_id().clone(), texts?));
     }
-    Ok(args)
-}
-
-fn variable_name(long: &str) -> String {
-    format!("HOLDTIME_{}", long.replace('-', "_").to_ascii_uppercase())
+    for (id, texts) in defaults {
+        let set = |option: Arg| option.default_values(texts).hide_default_value(true);
+        cli = cli.mut_subcommand(name, |command| command.mut_arg(id, set));
+    }
+    Ok(cli)
 }
 
 /// An empty one is as good as none: templates leave many so.
@@ -69,68 +60,47 @@ pub(super) fn variable(long: &str) -> Option<OsString> {
     std::env::var_os(variable_name(long)).filter(|value| !value.is_empty())
 }
 
-fn split(option: &Arg, text: OsString) -> Vec<OsString> {
-    match text.to_str().filter(|_| matches!(option.get_action(), ArgAction::Append)) {
-        Some(list) => list.split(',').map(|item| item.trim().into()).collect(),
-        None => vec![text],
-    }
+fn variable_name(long: &str) -> String {
+    format!("HOLDTIME_{}", key(long).to_ascii_uppercase())
 }
 
-fn texts(value: Value) -> Result<Vec<OsString>, String> {
-    let text = |value| match value {
-        Value::String(text) => Ok(text.into()),
-        Value::Integer(number) => Ok(number.to_string().into()),
-        Value::Boolean(flag) => Ok(flag.to_string().into()),
-        other => Err(format!(
-            "expected a string, a whole number, true or false, found {}",
-            other.type_str()
-        )),
+fn key(long: &str) -> String {
+    long.replace('-', "_")
+}
+
+fn layers(file: toml::Table) -> Result<config::Map<String, Value>, ConfigError> {
+    let file: toml::Table = file.into_iter().map(|(name, value)| (key(&name), value)).collect();
+    let environment = Environment::with_prefix("HOLDTIME").ignore_empty(true);
+    let layers = Config::builder().add_source(Config::try_from(&file)?).add_source(environment);
+    layers.build()?.cache.into_table()
+}
+
+/// The value as the option's arguments. They are checked here so that an error can name its source.
+fn checked(option: &Arg, value: &Value) -> Result<Vec<String>, String> {
+    let text = |value: &Value| value.clone().into_string().map_err(|_| "expected a string");
+    let texts = match (option.get_action(), &value.kind) {
+        (ArgAction::SetTrue, _) => {
+            vec![value.clone().into_bool().map_err(|_| "expected true or false")?.to_string()]
+        }
+        (ArgAction::Append, ValueKind::Array(all)) => {
+            all.iter().map(text).collect::<Result<_, _>>()?
+        }
+        (_, ValueKind::Array(_)) => return Err("expected one value, found a list".into()),
+        // Only a variable has an origin, and it has no other way to be a list.
+        (ArgAction::Append, ValueKind::String(list)) if value.origin().is_some() => {
+            list.split(',').map(|item| item.trim().into()).collect()
+        }
+        _ => vec![text(value)?],
     };
-    match value {
-        Value::Array(items) => items.into_iter().map(text).collect(),
-        value => Ok(vec![text(value)?]),
-    }
-}
-
-/// The values as arguments, checked here so that an error can name their source.
-fn flags(option: &Arg, long: &str, values: Vec<OsString>) -> Result<Vec<OsString>, String> {
-    if values.len() > 1 && !matches!(option.get_action(), ArgAction::Append) {
-        return Err("expected one value, found a list".into());
-    }
-    let mut flags = Vec::new();
-    for value in values {
-        let mut flag = OsString::from(format!("--{long}"));
-        if matches!(option.get_action(), ArgAction::SetTrue) {
-            match value.to_ascii_lowercase().to_str() {
-                Some("true" | "1") => flags.push(flag),
-                Some("false" | "0") => {}
-                _ => return Err("expected true or false".into()),
-            }
-            continue;
-        }
-        flag.extend([std::ffi::OsStr::new("="), &value]);
-        let alone =
-            Arg::new("value").long(long.to_owned()).value_parser(option.get_value_parser().clone());
-        let alone = Command::new("")
-            .no_binary_name(true)
-            .arg(alone.value_delimiter(option.get_value_delimiter()));
-        if let Err(error) = alone.try_get_matches_from([&flag]) {
-            let cause = std::error::Error::source(&error).map(ToString::to_string);
-            let choices = option.get_possible_values();
-            let choices: Vec<_> = choices.iter().map(|choice| choice.get_name()).collect();
-            return Err(cause.unwrap_or_else(|| {
-                format!(
-                    "expected {}",
-                    if choices.is_empty() { "a value".into() } else { choices.join(" or ") }
-                )
-            }));
-        }
-        flags.push(flag);
-    }
-    Ok(flags)
-}
-
-fn read_table(path: &Path) -> Result<toml::Table, Error> {
-    let table = read_toml(path)?.map_err(|cause| Error::Config { path: path.into(), cause })?;
-    Ok(table.into_iter().map(|(key, value)| (key.replace('_', "-"), value)).collect())
+    let alone = Arg::new("value").num_args(0..).value_delimiter(option.get_value_delimiter());
+    let alone = Command::new("").arg(alone.value_parser(option.get_value_parser().clone()));
+    let arguments = ["", "--"].into_iter().chain(texts.iter().map(String::as_str));
+    let Err(error) = alone.try_get_matches_from(arguments) else { return Ok(texts) };
+    let choices = option.get_possible_values();
+    let choices: Vec<_> = choices.iter().map(|choice| choice.get_name()).collect();
+    Err(match std::error::Error::source(&error) {
+        Some(cause) => cause.to_string(),
+        None if choices.is_empty() => "expected a value".into(),
+        None => format!("expected {}", choices.join(" or ")),
+    })
 }

@@ -9,9 +9,12 @@ mod doctor;
 mod explain;
 mod export;
 mod file;
+mod layers;
 mod manual;
 mod report;
+mod run;
 mod scope;
+mod serving;
 mod source;
 mod state;
 mod top;
@@ -21,8 +24,9 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anstyle::AnsiColor;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use self::run::LogFormat;
 use crate::error::Error;
 use crate::render::text::printable;
 
@@ -50,6 +54,8 @@ enum Command {
     Top(top::Args),
     /// Record an incident from the proxy's memory, with no log file, and print its report
     Capture(capture::Args),
+    /// Follow a proxy for good, keep its history, and serve Prometheus metrics and a web page
+    Run(run::Args),
     /// Check a proxy's set-up, and print the statements that mend it
     Doctor(doctor::Args),
     /// Rank tags by the time that they held backend connections, and say what to fix
@@ -70,9 +76,13 @@ enum Command {
 
 /// Runs the `holdtime` command with the process's arguments, and gives its exit status.
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
-    let logs_json = false;
-    let result = match command {
+    let command = layers::with_defaults(Cli::command()).map(|cli| {
+        Cli::from_arg_matches(&cli.get_matches()).unwrap_or_else(|error| error.exit()).command
+    });
+    let logs_json =
+        matches!(&command, Ok(Command::Run(args)) if args.log_format == LogFormat::Json);
+    let result = command.and_then(|command| match command {
+        Command::Run(args) => run::run(args),
         Command::Top(args) => top::run(args),
         Command::Capture(args) => capture::run(args),
         Command::Doctor(args) => doctor::run(args),
@@ -83,7 +93,7 @@ pub fn main() -> ExitCode {
         Command::Export(args) => export::run(args),
         Command::Demo(args) => demo::run(args),
         Command::Manual(command) => manual::run(command, Cli::command()),
-    };
+    });
     match result {
         Ok(()) => ExitCode::SUCCESS,
         // The reader has seen enough, as `head` does.

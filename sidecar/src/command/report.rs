@@ -1,10 +1,12 @@
 //! `holdtime report`.
 
+use std::cell::RefCell;
 use std::io;
 use std::num::NonZeroUsize;
 
 use holdtime_core::parse::GroupBy;
 use holdtime_core::profile::Detail;
+use holdtime_core::time::SECOND;
 
 use super::scope::{LiteralArgs, PathArgs, ScopeArgs};
 use super::source::{self, Wanted};
@@ -19,6 +21,7 @@ use crate::summary::Summary;
 Examples:
   holdtime report /var/lib/proxysql --settings /etc/proxysql.cnf --since 10m
   holdtime report proxy-a/ proxy-b/ --pool-size 200 --format html > incident.html
+  holdtime report http://proxy-1:9733 http://proxy-2:9733 --since 03:00 --until 03:20
   holdtime report queries.log audit.log --tag-key controller --tag-key job")]
 pub(super) struct Args {
     #[command(flatten)]
@@ -103,6 +106,12 @@ impl ViewArgs {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Error> {
-    let options = args.view.wanted().options(&args.scope)?;
+    let wanted = args.view.wanted();
+    if let Some((mut sources, window)) = source::history(&args.paths.paths, &args.scope, &wanted)? {
+        let (whole, sources) = (sources.summary(window)?, RefCell::new(sources));
+        let load = |range| sources.borrow_mut().summary(range).map_err(io::Error::other);
+        return args.view.print(&whole, |whole| page::saved_from(whole, SECOND, load));
+    }
+    let options = wanted.options(&args.scope)?;
     args.view.show(Input::open(&args.paths.paths, &options)?, &options)
 }

@@ -4,29 +4,31 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::admin::AdminArgs;
-use super::check::read_budget;
-use super::input::LiteralArgs;
-use super::model::ModelArgs;
+use super::admin::{AdminArgs, BackendArgs};
+use super::scope::{LiteralArgs, ModelArgs};
 use super::serving::ServingArgs;
 use super::state::StateArgs;
 use super::units::interval;
-use crate::analysis::Model;
 use crate::budget::Budget;
-use crate::daemon::{self, Config};
 use crate::error::Error;
-use crate::study::Purpose;
+use crate::live::{BufferUse, Sources, TextReader};
+use crate::run::{self, Config, DEFAULT_MAX_TAGS};
+
+/// Between snapshots. With no log they may be all that there is.
+const WITH_LOGS: Duration = Duration::from_secs(5);
+const WITHOUT_LOGS: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(after_help = format!("{}
 
 Examples:
-  holdtime run --log /var/lib/proxysql --settings /etc/proxysql.cnf
-  holdtime run --log /var/lib/proxysql --state-dir /var/lib/holdtime --retain-size 20GB \\
-      --admin 127.0.0.1:6032 --admin-password-file /run/secrets/proxysql", super::layers::HELP))]
+  holdtime run --admin 127.0.0.1:6032 --admin-password-file /run/secrets/proxysql \\
+      --state-dir /var/lib/holdtime
+  holdtime run --log /var/lib/proxysql --state-dir /var/lib/holdtime --retain-size 20GB", super::layers::HELP))]
 pub(super) struct Args {
-    /// The folder of one proxy's logs, or a log's file or base name. Repeat it for the audit log
-    #[arg(long, value_name = "PATH", required = true)]
+    /// The folder of one proxy's logs, or a log's file or base name. Repeat it for the audit log.
+    /// With none, statements come from the memory buffer of --admin, or are sampled
+    #[arg(long, value_name = "PATH")]
     log: Vec<PathBuf>,
 
     #[command(flatten)]
@@ -44,7 +46,7 @@ pub(super) struct Args {
     from_start: bool,
 
     /// How many tags have series of their own; lighter ones share "(over cap)"
-    #[arg(long, value_name = "N", default_value_t = 2000, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_TAGS, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     max_tags: u32,
 
     /// How to write the sidecar's own messages to standard error
@@ -65,9 +67,12 @@ pub(super) struct Args {
     #[command(flatten)]
     admin: AdminArgs,
 
-    /// How often to read its pools and its process list
-    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = interval)]
-    admin_interval: Duration,
+    /// How often to read its pools and its process list [default: 5s with --log, and else 1s]
+    #[arg(long, value_name = "TIME", value_parser = interval)]
+    admin_interval: Option<Duration>,
+
+    #[command(flatten)]
+    backend: BackendArgs,
 
     #[command(flatten)]
     model: ModelArgs,
@@ -94,25 +99,34 @@ pub(super) fn start_logging(format: LogFormat) {
 
 pub(super) fn run(args: Args) -> Result<(), Error> {
     start_logging(args.log_format);
-    let budget = args.budget.as_deref().map(read_budget).transpose()?;
-    let watched = budget.as_ref().map(Budget::watched).unwrap_or_default();
-    daemon::run(
-        args.serving.door()?,
-        Config {
-            budget,
-            logs: args.log,
-            from_start: args.from_start,
-            model: Model {
-                max_tags: args.max_tags as usize,
-                percentiles: false,
-                study: args.literals.plan(Purpose::Live(watched)),
-                ..args.model.into_model()?
-            },
-            retention: args.state.retention(),
-            state_dir: args.state.state_dir,
-            checkpoint_interval: args.checkpoint_interval,
-            admin: args.admin.target()?,
-            admin_interval: args.admin_interval,
-        },
-    )
+    let (target, account) = (args.admin.target()?, args.backend.account()?);
+    let name = match (args.log.first(), &target) {
+        (_, None) if account.is_some() => {
+            return Err(Error::Usage("--backend-user needs --admin".into()));
+        }
+        (Some(path), _) => path.display().to_string(),
+        (None, Some(target)) => target.to_string(),
+        (None, None) => return Err(Error::Usage("give --admin, --log or both".into())),
+    };
+    let options = args.model.options(true, args.literals.literals)?;
+    let (buffer, interval) = match args.log.is_empty() {
+        true => (BufferUse::IfOn, WITHOUT_LOGS),
+        false => (BufferUse::HasLogs, WITH_LOGS),
+    };
+    let reader = TextReader::new(options.parse.tag_keys.as_deref(), args.literals.literals);
+    let interval = args.admin_interval.unwrap_or(interval);
+    let config = Config {
+        name,
+        logs: args.log,
+        from_start: args.from_start,
+        admin: target.map(|target| Sources { target, account, reader, interval, buffer }),
+        demo: None,
+        options,
+        max_tags: args.max_tags as usize,
+        budget: args.budget.as_deref().map(Budget::read).transpose()?,
+        retention: args.state.retention()?,
+        state_dir: args.state.state_dir,
+        checkpoint_interval: args.checkpoint_interval,
+    };
+    run::run(args.serving.access()?, config)
 }

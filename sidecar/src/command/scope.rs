@@ -8,6 +8,7 @@ use holdtime_core::settings::PoolSize;
 use holdtime_core::sql::check_tag_key;
 
 use super::admin::AdminArgs;
+use super::serving::TokenArgs;
 use crate::error::Error;
 use crate::input::Options;
 use crate::settings;
@@ -15,7 +16,8 @@ use crate::time::Moment;
 
 #[derive(clap::Args)]
 pub(super) struct PathArgs {
-    /// A log file, a log's base name, a folder, or - for standard input. One folder is one proxy
+    /// A log file, a log's base name, a folder, or - for standard input; or a sidecar's URL or state
+    /// folder. One folder is one proxy
     #[arg(value_name = "PATH", required = true)]
     pub paths: Vec<PathBuf>,
 }
@@ -30,8 +32,8 @@ pub(super) struct LiteralArgs {
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub(super) struct ScopeArgs {
-    /// Count only time from here on: 2026-11-27T09:30:00Z, "2026-11-27 09:30" (local time), Unix
-    /// seconds, 15m (ago) or +8s (after the log's first statement)
+    /// Count only time from here on: 2026-11-27T09:30:00Z, "2026-11-27 09:30" or 03:00 (local
+    /// time), Unix seconds, 15m (ago) or +8s (after the log's first statement)
     #[arg(long, value_name = "TIME")]
     pub since: Option<Moment>,
 
@@ -50,6 +52,9 @@ pub(super) struct ScopeArgs {
     /// Count only sessions with this default schema
     #[arg(long, value_name = "NAME")]
     pub schema: Vec<String>,
+
+    #[command(flatten)]
+    pub token: TokenArgs,
 
     #[command(flatten)]
     pub model: ModelArgs,

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use super::file::read_text;
 use super::layers::variable;
-use crate::daemon::{Door, Token};
 use crate::error::Error;
+use crate::server::Access;
+use crate::token::Token;
 
 pub(super) const DEFAULT_ADDRESS: &str = "127.0.0.1:9733";
 
@@ -20,17 +21,17 @@ pub(super) struct ServingArgs {
     token: TokenArgs,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(super) struct TokenArgs {
-    /// A file with the token for the routes that show statements and clients. Off loopback they
-    /// need one. HOLDTIME_TOKEN may have it instead
+    /// A file with the sidecar's token, which all but its metrics and probes need off loopback.
+    /// HOLDTIME_TOKEN may have it instead
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
 }
 
 impl ServingArgs {
-    pub fn door(&self) -> Result<Door, Error> {
-        Ok(Door { listen: self.listen, token: self.token.token()? })
+    pub fn access(&self) -> Result<Access, Error> {
+        Ok(Access { listen: self.listen, token: self.token.token()? })
     }
 }
 

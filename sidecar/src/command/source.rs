@@ -13,6 +13,7 @@ use holdtime_core::time::Window;
 
 use super::scope::ScopeArgs;
 use crate::error::Error;
+use crate::history::{self, Sources};
 use crate::input::{Input, Options};
 use crate::render::name_of;
 use crate::summary::Summary;
@@ -62,8 +63,34 @@ pub(super) fn summary(
     scope: &ScopeArgs,
     wanted: &Wanted<'_>,
 ) -> Result<Summary, Error> {
+    if let Some((mut sources, window)) = history(paths, scope, wanted)? {
+        return sources.summary(window);
+    }
     let options = wanted.options(scope)?;
     read(Input::open(paths, &options)?, &options, wanted, |_| Ok(()))
+}
+
+/// `None` unless the paths are state folders or sidecars.
+pub(super) fn history(
+    paths: &[PathBuf],
+    scope: &ScopeArgs,
+    wanted: &Wanted<'_>,
+) -> Result<Option<(Sources, Window)>, Error> {
+    if !paths.iter().any(|path| history::is_source(path)) {
+        return Ok(None);
+    }
+    let is_filtered =
+        !(scope.hostgroup.is_empty() && scope.user.is_empty() && scope.schema.is_empty());
+    if is_filtered || wanted.by != GroupBy::Tag || wanted.literals || scope.model.is_given() {
+        return Err(Error::Usage(
+            "--by, --literals, the filters and the model's options need logs; history is kept by \
+             tag, as its sidecar counted it"
+                .into(),
+        ));
+    }
+    let mut sources = Sources::open(paths, scope.token.token()?.as_ref())?;
+    let window = sources.window(scope.since, scope.until)?;
+    Ok(Some((sources, window)))
 }
 
 /// Reads the input to its end. `also` is given each batch too.

@@ -7,16 +7,20 @@ use std::time::Duration;
 
 use super::admin::{BackendArgs, LoginArgs};
 use super::scope::{LiteralArgs, ModelArgs};
+use super::serving::{DEFAULT_ADDRESS, TokenArgs};
 use super::units::interval;
 use crate::error::Error;
+use crate::history::{self, Sources};
 use crate::input::Options;
 use crate::live::TextReader;
+use crate::remote;
 use crate::render::top::{Top, layout};
 use crate::render::{self, WIDTH};
 use crate::time::Moment;
-use crate::top::{self, Feed, Proxies};
+use crate::top::{self, Feed, LiveLog, Proxies, Sidecars};
 
 const USUAL_ROWS: usize = 10;
+const PAST: &str = "running: holds that were in a statement. mean 10s is of the seconds before.";
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -30,7 +34,8 @@ Examples:
   holdtime top /var/lib/proxysql --settings /etc/proxysql.cnf
   holdtime top incident-logs/ --at 2026-11-27T09:30:12Z")]
 pub(super) struct Args {
-    /// The addresses of `holdtime run`, or one proxy's logs [default: http://127.0.0.1:9733]
+    /// The addresses of `holdtime run`, one proxy's logs, or with --at state folders
+    /// [default: http://127.0.0.1:9733]
     #[arg(value_name = "URL|PATH")]
     sources: Vec<PathBuf>,
 
@@ -49,6 +54,9 @@ pub(super) struct Args {
     /// How often to draw it anew
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = interval)]
     interval: Duration,
+
+    #[command(flatten)]
+    token: TokenArgs,
 
     #[command(flatten)]
     literals: LiteralArgs,
@@ -91,12 +99,54 @@ enum Format {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Error> {
-    let options = args.log.model.options(true, args.literals.literals)?;
-    let mut feed = args.proxies(&options)?;
-    args.watch(&mut feed)
+    let mut options = args.log.model.options(true, args.literals.literals)?;
+    let LogArgs { at, from_start, .. } = args.log;
+    if args.sources.is_empty() && !args.admin.is_empty() {
+        return args.watch(&mut args.proxies(&options)?);
+    } else if args.backend.account()?.is_some() {
+        return Err(Error::Usage("--backend-user needs --admin, and no other source".into()));
+    }
+    let sources =
+        if args.sources.is_empty() { &[DEFAULT_ADDRESS.into()] } else { &args.sources[..] };
+    if sources.iter().any(|path| history::is_source(path)) {
+        return args.ask_sidecars(sources);
+    }
+    if let Some(address) = args.admin.first() {
+        options.settings = Some(args.login.settings(address)?);
+    }
+    match at.is_none().then(|| LiveLog::open(sources, from_start, &options)).flatten() {
+        Some(mut log) => args.watch(&mut log),
+        None => args.print(
+            &top::of_logs(sources, at, &options)?,
+            "in the log; --at shows another time",
+            PAST,
+        ),
+    }
 }
 
 impl Args {
+    fn ask_sidecars(&self, sources: &[PathBuf]) -> Result<(), Error> {
+        if self.log.from_start
+            || self.log.model.is_given()
+            || self.literals.literals
+            || !self.admin.is_empty()
+        {
+            return Err(Error::Usage(
+                "--from-start, --literals, --admin and the model's options are for logs; a sidecar goes by its own".into(),
+            ));
+        }
+        let token = self.token.token()?;
+        if let Some(at) = self.log.at {
+            let top = top::of_history(&mut Sources::open(sources, token.as_ref())?, at)?;
+            return self.print(&top, "in the history", PAST);
+        }
+        let urls = sources.iter().map(|it| remote::url(it)).collect::<Option<Vec<_>>>();
+        let urls = urls.ok_or(Error::Usage(
+            "a state folder needs --at, and logs cannot be read with a sidecar".into(),
+        ))?;
+        self.watch(&mut Sidecars::new(&urls, token.as_ref())?)
+    }
+
     fn proxies(&self, options: &Options) -> Result<Proxies, Error> {
         if self.log.at.is_some() || self.log.from_start || !options.pool_sizes.is_empty() {
             return Err(Error::Usage("--at, --from-start and --pool-size are for logs".into()));

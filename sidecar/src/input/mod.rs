@@ -14,7 +14,7 @@ use holdtime_core::hold::Batch;
 use holdtime_core::parse;
 use holdtime_core::settings::{PoolSize, ProxySettings};
 use holdtime_core::sql::DEFAULT_TAG_KEY;
-use holdtime_core::time::{LONG_AGO, Micros, NEVER, Window};
+use holdtime_core::time::{Micros, Window};
 use holdtime_log::{Item, Logs, Progress, ProxyLogs, Record, Series};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
@@ -23,7 +23,7 @@ pub(crate) use self::proxy::Proxy;
 pub(crate) use self::record::side;
 use crate::error::Error;
 use crate::settings;
-use crate::time::{self, Moment, timestamp};
+use crate::time::{self, Moment};
 
 /// Shorter input shows no progress bar.
 const PROGRESS_AFTER: Duration = Duration::from_millis(500);
@@ -94,17 +94,6 @@ impl Options {
         };
         self.settings.clone().or_else(beside).unwrap_or_default().with_pool_sizes(&self.pool_sizes)
     }
-
-    fn window(&self, start: Micros) -> Result<Window, Error> {
-        let resolve = |moment: Moment| moment.resolve(start, time::now());
-        let window =
-            Window::new(self.since.map_or(LONG_AGO, resolve), self.until.map_or(NEVER, resolve));
-        if window.length() <= 0 {
-            let (since, until) = (timestamp(window.since), timestamp(window.until));
-            return Err(Error::Usage(format!("--since ({since}) is not before --until ({until})")));
-        }
-        Ok(window)
-    }
 }
 
 impl Input {
@@ -168,7 +157,7 @@ impl Input {
         let Some(start) = start.map(Series::first_time).chain(captured).min() else {
             return Err(Error::no_statements());
         };
-        let window = options.window(start)?;
+        let window = time::window(options.since, options.until, start).map_err(Error::Usage)?;
         let mut skipped: Vec<_> = logs.skipped.iter().map(ToString::to_string).collect();
         let mut proxies = Vec::new();
         for (logs, readings) in logs.proxies.into_iter().zip(readings) {

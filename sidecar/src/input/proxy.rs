@@ -132,6 +132,17 @@ impl Proxy {
         self.pipelines().map(Pipeline::unsettled).collect()
     }
 
+    /// The open holds and the unsettled view, with all that has been read replayed up to `now`. It
+    /// copies the pipelines, and a record that is still in a worker's buffer may yet change it.
+    pub fn present(&self, now: Micros) -> (Vec<OpenHold>, Vec<Batch>) {
+        let (mut holds, mut batches) = (Vec::new(), Vec::new());
+        for mut copy in self.pipelines().cloned() {
+            batches.extend([copy.advance(now + copy.replay_delay()), copy.unsettled()]);
+            holds.extend(copy.open_holds());
+        }
+        (holds, batches)
+    }
+
     pub fn open_holds(&self) -> Vec<OpenHold> {
         self.pipelines().flat_map(Pipeline::open_holds).collect()
     }

@@ -143,6 +143,10 @@ fn words(reason: &Reason, summary: &Summary) -> (&'static str, String) {
                 counted(*all, "session")
             ),
         ),
+        Reason::UnreadSources(_) => plain(
+            "unread_sources",
+            "Some of the sidecars or of their history could not be read, so their time is missing.",
+        ),
         Reason::StoppedEarly => plain(
             "stopped_early",
             "The events log stops in full flow while the audit log goes on. The report ends with \

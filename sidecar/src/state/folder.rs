@@ -6,9 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
-use serde::de::DeserializeOwned;
 
-use super::format::{Unusable, decode};
+use super::format::Unusable;
 use crate::error::Error;
 
 /// Space that is set aside, so that there is room for a checkpoint when the logs have filled the
@@ -17,7 +16,7 @@ const RESERVE: &str = "reserve";
 const RESERVE_BYTES: u64 = 16 << 20;
 
 pub(crate) struct Folder {
-    path: PathBuf,
+    pub path: PathBuf,
     /// Locked for as long as the process lives.
     handle: File,
 }
@@ -40,7 +39,11 @@ impl Folder {
     }
 
     /// A file that cannot be used is kept under another name, in case it is wanted after all.
-    pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Unusable> {
+    pub fn load<T>(
+        &self,
+        name: &str,
+        decode: fn(&[u8]) -> Result<T, Unusable>,
+    ) -> Result<Option<T>, Unusable> {
         let path = self.path.join(name);
         let loaded = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),

@@ -2,8 +2,7 @@
 //! field names, in a zstd frame with a checksum.
 //!
 //! The fields and variants of every type in it are part of the format. A new field needs
-//! `#[serde(default)]`; anything else needs a new version, and a migration from this one. No field
-//! may be an `Option` of an `Option`: MessagePack has only one nil.
+//! `#[serde(default)]`; anything else needs a new version, and a migration from this one.
 
 use std::io::{self, BufReader, BufWriter, Write};
 
@@ -11,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const MAGIC: &str = "holdtime state ";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
@@ -20,7 +19,7 @@ pub(crate) enum Unusable {
     Unreadable(io::Error),
     #[error("is not one of holdtime's")]
     Foreign,
-    #[error("has format {0}, and this release reads format {VERSION}")]
+    #[error("has format {0}, and this release reads up to format {VERSION}")]
     Version(u32),
     #[error("is damaged: {0}")]
     Damaged(String),
@@ -36,15 +35,24 @@ pub(crate) fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {
     frame.finish()
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unusable> {
+/// A value of format 1 is read as a `Format1`, and converted.
+pub(crate) fn decode<T, Format1>(bytes: &[u8]) -> Result<T, Unusable>
+where
+    T: DeserializeOwned,
+    Format1: DeserializeOwned + Into<T>,
+{
     let rest = bytes.strip_prefix(MAGIC.as_bytes()).ok_or(Unusable::Foreign)?;
     let (line, frame) = rest.split_at(memchr::memchr(b'\n', rest).ok_or(Unusable::Foreign)?);
     match str::from_utf8(line).ok().and_then(|digits| digits.parse().ok()) {
-        Some(VERSION) => {}
-        other => return Err(other.map_or(Unusable::Foreign, Unusable::Version)),
+        Some(1) => unpack::<Format1>(&frame[1..]).map(Into::into),
+        Some(VERSION) => unpack(&frame[1..]),
+        other => Err(other.map_or(Unusable::Foreign, Unusable::Version)),
     }
+}
+
+fn unpack<T: DeserializeOwned>(frame: &[u8]) -> Result<T, Unusable> {
     let damaged = |error: io::Error| Unusable::Damaged(error.to_string());
-    let open = || zstd::Decoder::with_buffer(&frame[1..]).map_err(damaged);
+    let open = || zstd::Decoder::with_buffer(frame).map_err(damaged);
     // The checksum is at the end, and nothing before it is to be believed.
     io::copy(&mut open()?, &mut io::sink()).map_err(damaged)?;
     rmp_serde::from_read(BufReader::with_capacity(BUFFER_BYTES, open()?))
@@ -58,14 +66,14 @@ mod tests {
     #[test]
     fn no_cut_and_no_flipped_bit_gives_another_value() {
         let value: Vec<String> = (0..50).map(|n| format!("tag {}", n * 7919)).collect();
-        let bytes = encode(&value).unwrap();
-        assert_eq!(decode::<Vec<String>>(&bytes).unwrap(), value);
+        let (bytes, decode) = (encode(&value).unwrap(), decode::<Vec<String>, Vec<String>>);
+        assert_eq!(decode(&bytes).unwrap(), value);
         for at in 0..bytes.len() {
-            assert!(decode::<Vec<String>>(&bytes[..at]).is_err(), "cut at {at}");
+            assert!(decode(&bytes[..at]).is_err(), "cut at {at}");
             for bit in 0..8 {
                 let mut flipped = bytes.clone();
                 flipped[at] ^= 1 << bit;
-                assert!(decode::<Vec<String>>(&flipped).ok().is_none_or(|read| read == value));
+                assert!(decode(&flipped).ok().is_none_or(|read| read == value));
             }
         }
     }

@@ -1,165 +1,250 @@
 //! What `holdtime run` keeps in `--state-dir`.
 //!
-//! A *checkpoint* is the whole analysis together with the place in each log that it has reached, so
-//! going on from one counts nothing twice and misses nothing. The *marks* are what has been served.
-//! They are written before every answer to a scrape, which a checkpoint is too large for.
+//! A [`Checkpoint`] is written every few seconds, by a thread of its own: a disk that the logs keep
+//! busy can take seconds to sync. Only then is the history added to, and are old logs deleted.
+//! What has been [`Served`] is written before every answer to a scrape.
 
+mod checkpoint;
 mod folder;
 mod format;
+mod format_1;
 
 use std::io;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
+use holdtime_core::time::{Micros, Window};
+use holdtime_log::Expired;
 
-#[cfg(test)]
-pub(crate) use format::{decode, encode};
-
+pub(crate) use self::checkpoint::Checkpoint;
+use self::checkpoint::{JournalFile, ServedFile};
 use self::folder::Folder;
-use crate::analysis::Analysis;
+use self::format::{Unusable, decode};
 use crate::error::Error;
-use crate::output::{Marks, Saving};
-use crate::source::{Expired, Places};
-use crate::time::{self, Micros};
+use crate::history::{self, Reader, Slice, Store};
+use crate::metrics::{Served, declared, label};
+use crate::time;
 
 const CHECKPOINT: &str = "checkpoint";
-const MARKS: &str = "served";
-
-/// Borrowed for writing, and owned when read.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Checkpoint<A = Analysis, P = Places, S = String> {
-    pub analysis: A,
-    pub places: P,
-    /// What the admin interface last gave as its settings, in the JSON of `--settings`.
-    pub admin_settings: Option<S>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Stored<T> {
-    /// When the counters began at zero. Marks belong only to checkpoints with the same.
-    origin: Micros,
-    value: T,
-}
-
-/// Of one checkpoint: the bytes that retention then freed, and the files that it could not delete.
-type Written = io::Result<(u64, u64)>;
+const KEPT_LOOKED_UP_EVERY: Duration = Duration::from_secs(60);
+const SERVED: &str = "served";
+/// With this much history in memory, a checkpoint is due.
+const JOURNAL_DUE_BYTES: usize = 2 << 20;
+/// While nothing can be written, the oldest beyond this is dropped.
+const JOURNAL_KEPT_BYTES: usize = 8 << 20;
 
 pub(crate) struct State {
-    folder: Arc<Folder>,
+    disk: Arc<(Folder, Store)>,
     origin: Micros,
     keeps_reserve: bool,
-    /// A disk that the logs keep busy can take seconds to sync.
-    writing: Option<(Instant, JoinHandle<Written>)>,
+    /// The files for the history's journal that are not known to be on disk.
+    journal: Vec<JournalFile>,
+    latest_number: u64,
+    /// The time that the history has, and when that was looked up.
+    kept: Option<(Option<Window>, Instant)>,
+    writing: Option<Writing>,
     saved_at: Option<Instant>,
     is_failing: bool,
-    /// Of the marks on disk.
-    marks_hash: u64,
-    saving: Saving,
+    /// The file `served` as it is on disk.
+    served: Vec<u8>,
+    /// Failures to load, save and delete, since the process began.
+    errors: [u64; 3],
+    deleted_bytes: u64,
+}
+
+struct Writing {
+    taken_at: Instant,
+    /// The number of the last journal file in it.
+    through: u64,
+    /// Gives the bytes that retention freed and the files that it could not delete.
+    thread: JoinHandle<((u64, u64), io::Result<()>)>,
 }
 
 impl State {
     pub fn open(path: &Path, keeps_reserve: bool) -> Result<Self, Error> {
+        let folder = Folder::open(path)?;
+        let store =
+            Store::open(path).map_err(|source| Error::StateDir { path: path.into(), source })?;
         Ok(Self {
-            folder: Arc::new(Folder::open(path)?),
+            disk: Arc::new((folder, store)),
             origin: time::now(),
             keeps_reserve,
+            journal: Vec::new(),
+            latest_number: 0,
+            kept: None,
             writing: None,
             saved_at: None,
             is_failing: false,
-            marks_hash: 0,
-            saving: Saving::default(),
+            served: Vec::new(),
+            errors: [0; 3],
+            deleted_bytes: 0,
         })
     }
 
-    pub fn load(&mut self) -> Option<(Checkpoint, Marks)> {
-        let stored: Stored<Checkpoint> = self.load_file(CHECKPOINT, "starting afresh")?;
-        self.origin = stored.origin;
-        let marks = self.load_file::<Stored<Marks>>(MARKS, "a counter may fall a little");
-        let marks = marks.filter(|marks| marks.origin == self.origin).map(|marks| marks.value);
-        Some((stored.value, marks.unwrap_or_default()))
+    pub fn load(&mut self) -> Option<(Checkpoint, Served)> {
+        let decoder = decode::<Checkpoint, format_1::Checkpoint>;
+        let mut checkpoint = self.load_file(CHECKPOINT, decoder, "starting afresh")?;
+        (self.origin, self.journal) = (checkpoint.origin, std::mem::take(&mut checkpoint.journal));
+        self.latest_number = self.journal.last().map_or(0, |file| file.number);
+        let decoder = decode::<ServedFile, format_1::Served>;
+        let file = self.load_file(SERVED, decoder, "a counter may fall a little");
+        let served = file.filter(|file| file.origin == self.origin).map(|file| file.served);
+        Some((checkpoint, served.unwrap_or_default()))
     }
 
-    fn load_file<T: serde::de::DeserializeOwned>(&mut self, name: &str, cost: &str) -> Option<T> {
-        self.folder.load(name).unwrap_or_else(|cause| {
+    fn load_file<T>(
+        &mut self,
+        name: &str,
+        decode: fn(&[u8]) -> Result<T, Unusable>,
+        cost: &str,
+    ) -> Option<T> {
+        self.disk.0.load(name, decode).unwrap_or_else(|cause| {
             tracing::warn!("the file \"{name}\" in --state-dir {cause}; {cost}");
-            self.saving.load_errors += 1;
+            self.errors[0] += 1;
             None
         })
     }
 
-    /// Begins to write a checkpoint, once any earlier one is written. `expired` goes if that works.
-    pub fn save(&mut self, value: Checkpoint<&Analysis, &Places, &str>, expired: Expired) {
+    /// These go into the history with the next checkpoint.
+    pub fn add_to_history(&mut self, settled: &[Slice]) {
+        let file = self.journal_file(settled);
+        self.journal.extend(file);
+        while self.journal.len() > 1 && self.journal_bytes() > JOURNAL_KEPT_BYTES {
+            self.journal.remove(0);
+        }
+    }
+
+    /// All that has been added to the history.
+    pub fn history(&mut self, proxy: Rc<str>) -> Reader {
         self.wait();
-        let (taken_at, bytes) =
-            (Instant::now(), format::encode(&Stored { origin: self.origin, value }));
-        let (folder, keeps_reserve) = (Arc::clone(&self.folder), self.keeps_reserve);
-        let spawned = std::thread::Builder::new().spawn(move || {
-            folder.replace_durably(CHECKPOINT, &bytes?)?;
+        let mut reader = Reader::new(&self.disk.0.path, proxy, false);
+        self.journal.iter().for_each(|file| reader.add(file.number, file.parquet.clone()));
+        reader
+    }
+
+    /// The time that the history has, as of a minute ago or less.
+    pub fn kept(&mut self) -> Option<Window> {
+        let is_fresh = |(kept, at): &(Option<_>, Instant)| {
+            kept.is_some() && at.elapsed() < KEPT_LOOKED_UP_EVERY
+        };
+        if self.kept.as_ref().is_none_or(|it| !is_fresh(it)) && !self.is_writing() {
+            self.kept = Some((self.history("".into()).available(), Instant::now()));
+        }
+        self.kept?.0
+    }
+
+    /// Begins to write a checkpoint, once any earlier one is written. `expired` goes if that works.
+    ///
+    /// `carried` is what the checkpoint's counters have and the history lacks, and becomes history
+    /// only after a restart. Until then `unsettled` stands for it, and for the open holds.
+    pub fn save(
+        &mut self,
+        checkpoint: Checkpoint,
+        [carried, unsettled]: [&[Slice]; 2],
+        expired: Expired,
+    ) {
+        self.wait();
+        let (settled, through) = (self.journal.clone(), self.latest_number);
+        let journal = settled.iter().cloned().chain(self.journal_file(carried)).collect();
+        let checkpoint = format::encode(&Checkpoint { origin: self.origin, journal, ..checkpoint });
+        let unsettled = history::encode(unsettled, through);
+        let (disk, keeps_reserve) = (Arc::clone(&self.disk), self.keeps_reserve);
+        let write = move || {
+            let (folder, store) = &*disk;
+            if let Err(error) = checkpoint.and_then(|it| folder.replace_durably(CHECKPOINT, &it)) {
+                return ((0, 0), Err(error));
+            }
             let deleted = expired.delete();
             if keeps_reserve {
                 folder.keep_reserve();
             }
-            Ok(deleted)
-        });
-        match spawned {
-            Ok(writer) => self.writing = Some((taken_at, writer)),
+            let added = settled.iter().try_for_each(|file| store.add(file.number, &file.parquet));
+            (
+                deleted,
+                added
+                    .and_then(|()| store.replace_unsettled(&unsettled?))
+                    .and_then(|()| store.compact()),
+            )
+        };
+        match std::thread::Builder::new().spawn(write) {
+            Ok(thread) => {
+                self.writing = Some(Writing { taken_at: Instant::now(), through, thread })
+            }
             Err(error) => self.note_failure(&error),
         }
     }
 
+    pub fn has_much_history_to_save(&self) -> bool {
+        !self.is_failing && self.journal_bytes() > JOURNAL_DUE_BYTES
+    }
+
     pub fn is_writing(&mut self) -> bool {
-        if self.writing.as_ref().is_some_and(|(_, writer)| writer.is_finished()) {
+        if self.writing.as_ref().is_some_and(|writing| writing.thread.is_finished()) {
             self.wait();
         }
         self.writing.is_some()
     }
 
     pub fn wait(&mut self) {
-        let Some((taken_at, writer)) = self.writing.take() else { return };
-        match writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
-            Ok((freed, failures)) => {
-                if std::mem::take(&mut self.is_failing) {
-                    tracing::info!("the state is being saved again");
-                }
-                self.saved_at = Some(taken_at);
-                self.saving.deleted_bytes += freed;
-                self.saving.delete_errors += failures;
+        let Some(Writing { taken_at, through, thread }) = self.writing.take() else { return };
+        let ((freed, failures), written) =
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        self.deleted_bytes += freed;
+        self.errors[2] += failures;
+        if let Err(error) = written {
+            return self.note_failure(&error);
+        }
+        if std::mem::take(&mut self.is_failing) {
+            tracing::info!("the state is being saved again");
+        }
+        self.saved_at = Some(taken_at);
+        self.journal.retain(|file| file.number > through);
+    }
+
+    pub fn save_served(&mut self, served: &Served) {
+        let saved = format::encode(&ServedFile { origin: self.origin, served }).and_then(|bytes| {
+            if bytes != self.served {
+                self.disk.0.replace(SERVED, &bytes)?;
             }
-            Err(error) => self.note_failure(&error),
-        }
-    }
-
-    pub fn save_marks(&mut self, marks: &Marks) {
-        let saved =
-            format::encode(&Stored { origin: self.origin, value: marks }).and_then(|bytes| {
-                let hash = crate::hash::stable(0, &bytes);
-                if hash != self.marks_hash {
-                    self.folder.replace(MARKS, &bytes)?;
-                }
-                Ok(hash)
-            });
+            Ok(bytes)
+        });
         match saved {
-            Ok(hash) => self.marks_hash = hash,
+            Ok(bytes) => self.served = bytes,
             Err(error) => self.note_failure(&error),
         }
-    }
-
-    pub fn saving(&mut self) -> Saving {
-        self.is_writing();
-        Saving { checkpoint_age: self.saved_at.map(|at| at.elapsed()), ..self.saving }
     }
 
     pub fn is_failing(&self) -> bool {
         self.is_failing
     }
 
+    pub fn set_metrics(&self) {
+        self.saved_at.inspect(|at| declared::CHECKPOINT_AGE.set(at.elapsed().as_secs_f64()));
+        declared::DELETED.count(Vec::new(), self.deleted_bytes);
+        for (operation, count) in ["load", "save", "delete"].into_iter().zip(self.errors) {
+            declared::STATE_ERRORS.count(vec![label("operation", operation)], count);
+        }
+    }
+
+    /// The clock keeps the numbers rising when there is no checkpoint to go on from.
+    fn journal_file(&mut self, slices: &[Slice]) -> Option<JournalFile> {
+        self.latest_number = (self.latest_number + 1).max(time::now() as u64);
+        let encoded = (!slices.is_empty()).then(|| history::encode(slices, self.latest_number))?;
+        let parquet = encoded.inspect_err(|error| self.note_failure(error)).ok()?;
+        Some(JournalFile { number: self.latest_number, parquet })
+    }
+
+    fn journal_bytes(&self) -> usize {
+        self.journal.iter().map(|file| file.parquet.len()).sum()
+    }
+
     fn note_failure(&mut self, error: &io::Error) {
-        self.saving.save_errors += 1;
+        self.errors[1] += 1;
         if !std::mem::replace(&mut self.is_failing, true) {
-            tracing::error!(%error, "cannot save the state; carrying on, and deleting no logs");
+            tracing::error!(%error, "cannot save the state; carrying on");
         }
     }
 }

@@ -12,13 +12,17 @@ fn is_in_name(c: char) -> bool {
 
 /// Read from the source, since the admin interface's are served only beside a live proxy.
 fn declared() -> BTreeSet<String> {
-    let sidecar = include_str!("../../../sidecar/src/output/metrics/declared.rs");
+    let gauges = include_str!("../../../sidecar/src/metrics/declared.rs");
+    let gauges =
+        gauges.split_once("\ndeclare! {").unwrap().1.lines().filter_map(|it| it.split('"').nth(1));
+    let sidecar = include_str!("../../../sidecar/src/metrics/by_tag.rs");
     let engine = include_str!("../../../engine/src/telemetry.rs");
     let engine = engine.split_once("\nmetrics! {").unwrap().1.split_once("\n}").unwrap().0;
     let names = |source: &'static str, before| {
         source.split(before).skip(1).filter_map(|rest| rest.split('"').next())
     };
-    let of_sidecar = names(sidecar, "\"holdtime_").map(|name| format!("holdtime_{name}"));
+    let of_sidecar =
+        names(sidecar, "\"holdtime_").chain(gauges).map(|name| format!("holdtime_{name}"));
     of_sidecar.chain(names(engine, " = \"").map(|name| format!("holdtime_engine_{name}"))).collect()
 }
 
@@ -79,12 +83,7 @@ fn the_sidecars_labels_are_those_of_the_reference() {
 
     let mut reference = Page::read("docs/metrics.md");
     reference.prose.truncate(reference.prose.find("## The admin interface").unwrap());
-    let mut expected = documented(&reference);
-    // Their table has no column for labels.
-    for (_, labels) in expected.iter_mut().filter(|(name, _)| name.starts_with("holdtime_budget_"))
-    {
-        *labels = ["tag", "budget"].map(Into::into).into();
-    }
+    let expected = documented(&reference);
     let scrape = sidecar.until(|scrape| scrape.names().iter().eq(expected.keys()));
     for series in scrape.0.keys().filter(|series| !series.contains("_bucket{")) {
         let (name, pairs) = series.split_once('{').unwrap_or((series, ""));

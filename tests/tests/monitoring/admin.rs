@@ -5,14 +5,17 @@ use sqlx::Executor;
 use crate::coverage::{self, Needs};
 use crate::dashboard::Dashboard;
 use crate::prometheus::{Prometheus, STEP, now, sleep_until};
-use crate::proxy::{AUDITING, LOGGING, Proxy};
+use crate::proxy::{AUDITING, CLIENT_PASSWORD, LOGGING, Proxy};
 use crate::sales::assert_near;
 
 /// The pool of 8 has 4 transactions, a slow statement, and 3 pins that no log shows. 2 requests wait.
 pub async fn a_stuck_pool_shows_in_the_panels_and_alerts() {
     let mut proxy =
         Proxy::start(&[LOGGING, AUDITING, "connect_timeout_server_max=600000"], "").await;
-    let mut sidecar = proxy.sidecar("admin", &[]);
+    let (watcher, password) = (proxy.database.watcher().await, proxy.path("backend-password"));
+    std::fs::write(&password, CLIENT_PASSWORD).unwrap();
+    let mut sidecar =
+        proxy.sidecar("admin", &["--backend-user", &watcher, "--backend-password-file", &password]);
     let mut holders = Vec::new();
     for (count, statement) in
         [(4, "/* conn_tag:checkout */ BEGIN"), (3, "/* conn_tag:warned */ SELECT 1/0")]
@@ -44,13 +47,25 @@ pub async fn a_stuck_pool_shows_in_the_panels_and_alerts() {
         (&holders, "Connections held, by tag", "slow", 1.0),
         (&holders, "Connections held, by tag", "pool limit", 8.0),
         (&holders, "Waiting for a connection, by tag (estimate)", "the proxy's count", 2.0),
-        (&trust, "Our count and the proxy's", "held, by the log", 5.0),
+        (&trust, "Our count and the proxy's", "held", 8.0),
         (&trust, "Our count and the proxy's", "ConnUsed", 8.0),
         (&trust, "Holders that the log does not explain", "warned: warning", 3.0),
     ] {
         assert_near(view.graphs(title).await[legend].last(), truth);
     }
-    coverage::of_panels(&prometheus, Needs::Proxy, from, &[to, to - STEP]).await;
+
+    // In the other hostgroup, five statements queue behind one row.
+    let locking =
+        ["/* hostgroup=1 */ BEGIN /* conn_tag:import */", "INSERT INTO carts VALUES (1, 0)"];
+    let _root = proxy.client(&locking).await;
+    for _ in 0..5 {
+        let mut client = proxy.client(&[]).await;
+        let update =
+            "/* hostgroup=1 */ UPDATE carts SET total = 1 WHERE id = 1 /* conn_tag:cart */";
+        tokio::spawn(async move { client.execute(update).await });
+    }
+    prometheus.until_alert("HoldtimeLockPileUp", r#""import" holds a lock that about 5"#).await;
+    coverage::of_panels(&prometheus, Needs::Proxy, from, &[to, to - STEP, now()]).await;
     proxy.kill();
     prometheus.until_alert("HoldtimeAdminUnusable", "proxy does not answer").await;
     coverage::of_rules(&prometheus, Needs::Proxy).await;

@@ -15,6 +15,7 @@ mod explain;
 mod export;
 mod findings;
 mod formats;
+mod history;
 mod incidents;
 mod inputs;
 mod layers;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::capture::Scratch;
+use crate::command::Report;
 use crate::rig::log_file::LogFile;
 use crate::rig::sidecar::Sidecar;
 use crate::rig::traffic::{Traffic, wall_clock};
@@ -94,7 +95,14 @@ fn survives(seed: u64) {
             "tag{tag}"
         );
     }
-    let log = sidecar.log();
+    let (by_url, log) = (Report::of(&[&sidecar.address]), sidecar.log());
+    assert!(sidecar.terminate().success());
+    for history in [by_url, Report::of(&[&scratch.path("state")])] {
+        for (tag, truth) in &traffic.truth {
+            let held = (history.holds()[&format!("tag{tag}")] * 1e6).round() as i64;
+            assert_eq!(held, truth.executing + truth.idle_in_transaction, "history of tag{tag}");
+        }
+    }
     assert!(
         log.matches("from the checkpoint").count() > 10
             && log.contains("deleted file=")

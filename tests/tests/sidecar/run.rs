@@ -5,10 +5,10 @@ use std::fs;
 use serde_json::Value;
 
 use crate::capture::{AUDIT, Capture, EVENTS, Scratch, lines, shift, written_at};
-use crate::command::{Report, assert_refused};
+use crate::command::{Report, assert_near, assert_refused, json, printed};
 use crate::formats::{HOSTILE_TAGS, renamed};
 use crate::rig::sidecar::Sidecar;
-use crate::rig::traffic::wall_clock;
+use crate::rig::traffic::{Traffic, wall_clock};
 
 impl Sidecar {
     /// Waits until it has settled all that the report has, and compares every figure.
@@ -38,6 +38,8 @@ impl Sidecar {
                 ("idle_in_transaction_seconds", of_tag("state_seconds_total", "state=\"idle")),
                 ("pinned_seconds", of_tag("pinned_seconds_total", "")),
                 ("waiting_seconds", of_tag("waiting_seconds_total", "")),
+                ("blocked_seconds", of_tag("blocked_seconds_total", "")),
+                ("blocking_seconds", of_tag("blocking_seconds_total", "")),
                 ("holds", of_tag("hold_duration_seconds_bucket", "+Inf")),
                 ("commits", of_tag("transactions_total", "outcome=\"commit")),
                 ("reads", of_tag("statements_total", "kind=\"read")),
@@ -68,6 +70,9 @@ fn it_agrees_with_the_report_on_a_backlog() {
         "exhausted",
         "exhausted-two-hostgroups",
         "failures",
+        "row-lock",
+        "metadata-lock",
+        "postgres-sale",
         "restart",
         "behaviours-3.0",
         "flush-and-format-change",
@@ -166,36 +171,102 @@ fn it_starts_at_the_end_and_reads_no_copy_of_what_it_has_read() {
     assert_eq!(sidecar.until_events(14).sum("skipped_records_total", ""), 0.0);
 }
 
-/// Each of four workers keeps its records for up to a second or 4,096 bytes, in each log.
-fn buffered(records: &[Value]) -> Vec<(i64, String)> {
-    let (mut buffers, mut flushes) = (<[(i64, String); 4]>::default(), Vec::new());
+/// Each worker keeps its records for one to three seconds, or up to 4,096 bytes. Any worker may get
+/// any record, which is more disorder than a proxy can make.
+fn buffered(records: &[Value], workers: usize, random: &mut fastrand::Rng) -> String {
+    let (mut buffers, mut flushes) = (vec![(0, String::new()); workers], Vec::new());
     for record in records {
-        let (due, buffer) = &mut buffers[record["thread_id"].as_u64().unwrap() as usize % 4];
+        let (due, buffer) = &mut buffers[random.usize(..workers)];
         let now = written_at(record);
         if now >= *due || buffer.len() >= 4096 {
             flushes.push((now.min(*due), std::mem::take(buffer)));
-            *due = now + 1_000_000;
+            *due = now + random.i64(1_000_000..3_000_000);
         }
         *buffer += &lines([record]);
     }
     flushes.extend(buffers);
-    flushes.retain(|(_, text)| !text.is_empty());
     flushes.sort_by_key(|(at, _)| *at);
-    flushes
+    flushes.into_iter().map(|(_, text)| text).collect()
 }
 
 #[test]
-fn records_that_workers_have_buffered_give_the_same_figures() {
-    for capture in ["exhausted", "flash-sale"].map(Capture) {
-        let [events, audit] = [EVENTS, AUDIT].map(|log| buffered(&capture.records(log)));
-        let joined =
-            |flushes: Vec<(i64, String)>| flushes.into_iter().map(|f| f.1).collect::<String>();
-        let (events, audit) = (joined(events), joined(audit));
-        assert!(events != lines(&capture.records(EVENTS)), "nothing is out of order");
-        let scratch = Scratch::with_logs(events, audit);
-        let settings = capture.settings();
-        Sidecar::start(&["--log", scratch.root(), "--from-start", "--settings", &settings])
-            .assert_agrees_with(&capture.report_with_settings());
+fn records_that_any_number_of_workers_have_buffered_give_the_figures_of_the_log_in_order() {
+    let mut random = fastrand::Rng::with_seed(6033);
+    for capture in ["exhausted", "flash-sale", "row-lock"].map(Capture) {
+        let (records, in_order) =
+            ([EVENTS, AUDIT].map(|it| capture.records(it)), capture.report_with_settings());
+        for workers in [1, random.usize(2..16), 16] {
+            let [events, audit] = records.each_ref().map(|it| buffered(it, workers, &mut random));
+            assert!(workers == 1 || events != lines(&records[0]), "nothing is out of order");
+            let (scratch, settings) = (Scratch::with_logs(events, audit), capture.settings());
+            let mut sidecar =
+                Sidecar::start(&["--log", scratch.root(), "--from-start", "--settings", &settings]);
+            sidecar.assert_agrees_with(&scratch.report(&["--settings", &settings]));
+            let errors = in_order
+                .holds()
+                .into_iter()
+                .map(|(tag, time)| (sidecar.last.held(&tag) - time).abs());
+            let error = errors.sum::<f64>() / in_order.number("hold_seconds");
+            assert!(error < 0.001, "{} through {workers} workers: {error}", capture.0);
+        }
+    }
+}
+
+#[test]
+fn a_total_hang_counts_in_full() {
+    let mut traffic = Traffic::new(1, wall_clock() - 331_000_000, 3);
+    let (scratch, sessions) = (Scratch::new(), 1..=3);
+    let mut sidecar = Sidecar::start(&["--log", scratch.root()]);
+    sessions.clone().for_each(|it| traffic.statement(it, "/* conn_tag:hung */ BEGIN"));
+    scratch.append(AUDIT, &traffic.audit);
+    scratch.append(EVENTS, std::mem::take(&mut traffic.events));
+    sidecar.until(|scrape| scrape.held("hung") > 1.0);
+    traffic.now += 330_000_000;
+    sessions.for_each(|it| traffic.statement(it, "COMMIT"));
+    scratch.append(EVENTS, &traffic.events);
+    let scrape = sidecar.until(|scrape| scrape.sum("hold_duration_seconds_count", "") == 3.0);
+    assert_near(scrape.held("hung"), 990.0, 0.001);
+}
+
+#[test]
+fn nothing_accrues_and_no_kill_is_offered_once_the_logs_folder_is_gone() {
+    let (scratch, mut traffic) = (Scratch::new(), Traffic::new(1, wall_clock(), 1));
+    traffic.statement(1, "/* conn_tag:checkout */ BEGIN");
+    scratch.write(&format!("logs/{AUDIT}"), &traffic.audit);
+    scratch.write(&format!("logs/{EVENTS}"), &traffic.events);
+    let mut sidecar = Sidecar::start(&["--log", &scratch.path("logs"), "--from-start"]);
+    sidecar.until(|scrape| scrape.held("checkout") > 0.1);
+    assert!(printed(&["top", &sidecar.address]).contains("KILL CONNECTION 1;"));
+
+    fs::remove_dir_all(scratch.path("logs")).unwrap();
+    let gone = sidecar.until(|scrape| scrape.sum("proxy_gone", "") == 1.0);
+    let (noticed, text) = (wall_clock(), printed(&["top", &sidecar.address]));
+    assert!(!text.contains("KILL CONNECTION") && text.contains("seems to be gone"), "{text}");
+    assert!(sidecar.get("/api/page").1.contains("seems to be gone"));
+    let ended = sidecar.until(|scrape| scrape.sum("hold_duration_seconds_count", "") == 1.0);
+    assert!(ended.held("checkout") <= (noticed - traffic.now) as f64 / 1e6);
+    assert_eq!((ended.sum("open_holds", ""), gone.sum("events_log_present", "")), (0.0, 0.0));
+}
+
+#[test]
+fn its_verdict_is_the_reports_and_a_budgets_tag_that_was_never_seen_is_breached() {
+    for capture in ["flash-sale", "exhausted", "reads-not-logged"].map(Capture) {
+        let (scratch, report) = (Scratch::new(), capture.report(&[]));
+        let budget =
+            format!("[tags.misspelt]\np99-hold = '1s'\n[tags.{}]\np99-hold = '1h'", report.top());
+        let budget = scratch.write("budget.toml", budget);
+        let mut sidecar =
+            Sidecar::start(&["--log", &capture.folder(), "--from-start", "--budget", &budget]);
+        let verdict = &report.0["quality"]["verdict"];
+        sidecar.until_events(report.number("events") as u64);
+        let scrape = sidecar.until(|it| {
+            it.sum("quality", &verdict.to_string()) == 1.0
+                && it.sum("budget_value", report.top()) > 0.0
+        });
+        assert_eq!(json(&["top", &sidecar.address])["verdict"], *verdict, "{}", capture.0);
+        let breached =
+            ["tag=\"misspelt\",budget=\"present\"", ""].map(|it| scrape.sum("budget_breached", it));
+        assert_eq!(breached, [1.0, 1.0]);
     }
 }
 
@@ -225,14 +296,17 @@ fn a_sampled_log_is_pointed_out() {
 }
 
 #[test]
-fn hostile_tags_stay_distinct_labels() {
+fn hostile_tags_stay_distinct_labels_with_no_control_character() {
     let scratch = renamed(&HOSTILE_TAGS);
     let mut sidecar = Sidecar::start(&["--log", scratch.root(), "--from-start"]);
-    let scrape = sidecar.until(|scrape| scrape.sum("events_total", "") == 32.0);
-    for tag in HOSTILE_TAGS {
+    let report = scratch.report(&[]);
+    let scrape =
+        sidecar.until(|it| it.sum("hold_seconds_total", "") > 0.99 * report.number("hold_seconds"));
+    for (tag, seconds) in report.holds() {
         let label = tag.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-        assert!(scrape.sum("hold_seconds_total", &format!("{{tag=\"{label}\",")) > 0.4, "{tag}");
+        assert_near(scrape.held(&label), seconds, 0.05);
     }
+    assert!(!sidecar.get("/metrics").1.contains(|it: char| it.is_control() && it != '\n'));
 }
 
 #[test]

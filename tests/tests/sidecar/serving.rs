@@ -2,12 +2,14 @@
 
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::capture::{Capture, EVENTS, Scratch};
 use crate::command::{assert_refused, holdtime, printed};
 use crate::rig::sidecar::{Sidecar, documented_metrics};
+use crate::rig::traffic::{Traffic, wall_clock};
 
 #[test]
 fn the_reference_documents_every_metric() {
@@ -21,7 +23,9 @@ fn the_reference_documents_every_metric() {
         &scratch.path("state"),
     ]);
     let documented = ["## Holds", "## The sidecar"].map(documented_metrics);
-    assert_eq!(sidecar.until_events(19_677).names(), documented.into_iter().flatten().collect());
+    let documented = documented.into_iter().flatten().collect();
+    let scrape = sidecar.until(|scrape| scrape.names() == documented);
+    assert!(scrape.sum("log_disk_free_bytes", "") > 0.0);
 }
 
 #[test]
@@ -53,6 +57,36 @@ fn neither_idle_connections_nor_sighup_keep_a_probe_out() {
     sidecar.signal("HUP");
     assert!(sidecar.get("/readyz").0.contains(" 200 "));
     assert!(sidecar.terminate().success());
+}
+
+#[test]
+fn scrapers_share_a_rendering_and_those_that_stall_cost_little() {
+    let (scratch, mut traffic) = (Scratch::new(), Traffic::new(1, wall_clock(), 0));
+    for n in 0..1000 {
+        traffic.statement(1, &format!("/* conn_tag:{}{n} */ SELECT 1", "long_".repeat(20)));
+    }
+    scratch.append(EVENTS, &traffic.events);
+    let mut sidecar = Sidecar::start(&["--log", scratch.root(), "--from-start"]);
+    sidecar.until(|scrape| scrape.sum("hold_duration_seconds_count", "") == 1000.0);
+    let (bytes, before) = (sidecar.get("/metrics").1.len(), sidecar.memory("VmRSS"));
+    assert!(bytes > 5 << 20, "the sockets' buffers would take all of {bytes} bytes");
+
+    std::thread::scope(|scope| {
+        let scrapes = Vec::from_iter((0..30).map(|_| scope.spawn(|| sidecar.get("/metrics").0)));
+        assert!(scrapes.into_iter().all(|it| it.join().unwrap().contains(" 200 ")));
+    });
+    let stall = |_| {
+        let mut stream = TcpStream::connect(&sidecar.address).unwrap();
+        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+        stream.peek(&mut [0]).unwrap();
+        // Long enough for the next to get a rendering of its own.
+        std::thread::sleep(Duration::from_millis(520));
+        stream
+    };
+    let _stalled: Vec<_> = (0..16).map(stall).collect();
+    let growth = sidecar.memory("VmRSS") - before;
+    assert!(growth < ((8 * bytes) >> 20) as f64, "{growth} MiB for renderings of {bytes} bytes");
+    sidecar.scrape();
 }
 
 #[test]

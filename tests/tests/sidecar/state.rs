@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::capture::{AUDIT, Capture, EVENTS, Scratch, lines};
-use crate::command::assert_refused;
+use crate::command::{assert_refused, number};
 use crate::rig::sidecar::{Scrape, Sidecar};
 use crate::rig::traffic::{Traffic, wall_clock};
 use crate::run::transaction;
@@ -154,17 +154,36 @@ fn a_folder_that_cannot_keep_the_state_is_refused() {
 /// The files are those of a sidecar that was stopped in the middle of the capture, with holds open and
 /// requests waiting. They are never made anew: every release must go on from them.
 #[test]
-fn state_of_format_1_is_gone_on_from() {
+fn the_state_of_every_format_is_gone_on_from() {
     let capture = Capture("exhausted");
-    let scratch = Scratch::with_logs(capture.bytes(EVENTS), capture.bytes(AUDIT));
-    let stored = format!("{}/stored/state-1", env!("CARGO_MANIFEST_DIR"));
-    for name in ["checkpoint", "served"] {
-        scratch.write(&format!("state/{name}"), fs::read(format!("{stored}/{name}")).unwrap());
+    let report = capture.report_with_settings();
+    for format in ["state-1", "state-2"] {
+        // What the checkpoint has counted cannot be read again.
+        let mut events = capture.bytes(EVENTS);
+        events[10_000..4_000_000].fill(b' ');
+        let scratch = Scratch::with_logs(events, capture.bytes(AUDIT));
+        let stored = format!("{}/stored/{format}", env!("CARGO_MANIFEST_DIR"));
+        for name in ["checkpoint", "served"] {
+            scratch.write(&format!("state/{name}"), fs::read(format!("{stored}/{name}")).unwrap());
+        }
+        let mut sidecar = start(&scratch, &["--settings", &capture.settings()]);
+        sidecar.until_events(report.number("events") as u64);
+        let holds: f64 = report.rows().iter().map(|row| number(&row["holds"])).sum();
+        let scrape = sidecar.until(|it| it.sum("hold_duration_seconds_count", "") == holds);
+        let mut error = 0.0;
+        for row in report.rows() {
+            let tag = format!("tag={},hostgroup=\"0\"", row["tag"]);
+            let commits = scrape.sum("transactions_total", &format!("{tag},outcome=\"commit"));
+            let reads = scrape.sum("statements_total", &format!("{tag},kind=\"read"));
+            assert_eq!([commits, reads], ["commits", "reads"].map(|it| number(&row[it])), "{tag}");
+            error +=
+                (scrape.held(row["tag"].as_str().unwrap()) - number(&row["hold_seconds"])).abs();
+        }
+        // Each release estimates waiting in its own way.
+        assert!(error < 0.02 * report.number("hold_seconds"), "{format}: off by {error} s");
+        assert_eq!(
+            ["state_errors_total", "skipped_records_total"].map(|it| scrape.sum(it, "")),
+            [0.0; 2]
+        );
     }
-    let mut sidecar = start(&scratch, &["--settings", &capture.settings()]);
-    sidecar.assert_agrees_with(&capture.report_with_settings());
-    let errors = |scrape: &Scrape| {
-        scrape.sum("state_errors_total", "") + scrape.sum("skipped_records_total", "")
-    };
-    assert_eq!(errors(&sidecar.last), 0.0);
 }

@@ -114,6 +114,25 @@ fn a_moment_of_an_old_log_has_the_holds_that_the_proxy_had() {
 }
 
 #[test]
+fn a_lock_pile_up_of_the_past_has_its_root_first_and_its_victims_under_their_tags() {
+    let capture = Capture("row-lock");
+    let args = ["top", &capture.folder(), "--settings", &capture.settings(), "--at", "+15s"];
+    let top = json(&args);
+    let root = &top["blockers"][0];
+    assert!(
+        root["tag"] == "admin_price_import" && number(&root["blocked_connections"]) > 20.0,
+        "{top:#}"
+    );
+    for victim in items(&root["blocks"]) {
+        let facts = ["tag", "state", "lock"].map(|key| &victim[key]);
+        assert_eq!(facts, ["add_to_cart", "executing", "row"]);
+    }
+    assert!(items(&top["holds"]).iter().all(|hold| hold["tag"] != "untagged"));
+    let text = printed(&args);
+    assert_eq!(text.find("KILL CONNECTION"), text.find(root["kill"].as_str().unwrap()), "{text}");
+}
+
+#[test]
 fn a_stray_timestamp_hides_no_hold() {
     let mut traffic = Traffic::new(1, 1_700_000_000_000_000, 2);
     for second in 0..20 {

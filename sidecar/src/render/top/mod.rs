@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use holdtime_core::dialect::Side;
+use holdtime_core::quality::Verdict;
 
 /// Of tags, and of a sidecar's holds.
 pub(crate) const MOST_LISTED: usize = 100;
@@ -27,6 +28,8 @@ pub(crate) struct Top {
     pub unanswered: Vec<String>,
     /// Why the proxy is thought to be gone. Nothing is held then.
     pub gone: Option<String>,
+    /// On the evidence of the last minutes. The admin interface alone needs none.
+    pub verdict: Option<Verdict>,
     pub connections: u64,
     /// A log shows them only in hindsight.
     pub waiting_requests: Option<u64>,
@@ -156,6 +159,7 @@ impl Top {
         proxies.for_each(|proxy| *proxy = Some(name.into()));
 
         self.at = self.at.take().max(other.at);
+        self.verdict = self.verdict.max(other.verdict);
         self.warnings.extend(other.warnings.iter().map(|warning| format!("{name}: {warning}")));
         self.warnings.extend(other.gone.map(|cause| format!("{name}: {cause}")));
         self.connections += other.connections;
