@@ -42,6 +42,7 @@ groups:
             {{ first . | value | printf "%.1f" }} connections.
             {{- else }}The log shows no holder.{{ end }}
           runbook: docs/runbook.md#holdtimepoolfull
+          page: 'http://{{ $labels.instance }}/#at={{ query "time()" | first | value | printf "%.0f" }}'
 
       - alert: HoldtimePoolTimeouts
         expr: sum without (tag) (increase(holdtime_pool_timeouts_total[5m])) > 0
@@ -52,6 +53,21 @@ groups:
             About {{ printf "%.0f" $value }} requests got no connection on {{ $labels.instance }} in
             5 minutes (error 9001).
           runbook: docs/runbook.md#holdtimepooltimeouts
+          page: 'http://{{ $labels.instance }}/#at={{ query "time()" | first | value | printf "%.0f" }}'
+
+      # The backends show a chain while it lasts. A log shows it only once the waits have ended.
+      - alert: HoldtimeLockPileUp
+        expr: |
+          holdtime_blocking_connections >= 5 or rate(holdtime_blocking_seconds_total[2m]) >= 5
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ printf "%q" $labels.tag }} holds a lock that about {{ printf "%.0f" $value }}
+            connections of hostgroup {{ $labels.hostgroup }} wait behind, on {{ $labels.instance }}.
+          runbook: docs/runbook.md#holdtimelockpileup
+          page: 'http://{{ $labels.instance }}/#tag={{ $labels.tag | urlquery }}&at={{ query "time()" | first | value | printf "%.0f" }}'
 
       - alert: HoldtimeOldHold
         expr: holdtime_oldest_open_hold_seconds > 60
@@ -63,17 +79,22 @@ groups:
             {{ printf "%q" $labels.tag }} has held a connection of hostgroup {{ $labels.hostgroup }}
             on {{ $labels.instance }} for {{ printf "%.0f" $value }} s.
           runbook: docs/runbook.md#holdtimeoldhold
+          page: 'http://{{ $labels.instance }}/#tag={{ $labels.tag | urlquery }}&at={{ query "time()" | first | value | printf "%.0f" }}'
 
-      # One alert for the fleet, with the worst proxy's value.
+      # One alert for the fleet, with the worst proxy's value. A tag is missing if no proxy has seen it.
       - alert: HoldtimeBudgetBreached
-        expr: max by (job, tag, budget) (holdtime_budget_value and holdtime_budget_breached == 1)
+        expr: |
+          max by (job, tag, budget) (holdtime_budget_value and holdtime_budget_breached == 1)
+          unless on (job, tag, budget) (
+            holdtime_budget_value{budget="present"} and on (job, tag) holdtime_budget_value{budget!="present"})
         for: 2m
         labels:
           severity: warning
         annotations:
           summary: >-
-            {{ printf "%q" $labels.tag }} is over its {{ $labels.budget }} budget, at
-            {{ printf "%.3g" $value }}.
+            {{ printf "%q" $labels.tag }}
+            {{ if eq $labels.budget "present" }}has a budget, and has never been seen.
+            {{- else }}is over its {{ $labels.budget }} budget, at {{ printf "%.3g" $value }}.{{ end }}
           runbook: docs/runbook.md#holdtimebudgetbreached
 
   - name: holdtime-sidecars
@@ -96,9 +117,14 @@ groups:
           or ignoring (reason)
           label_replace(holdtime_events_log_present == 0, "reason", "no_events_log", "", "")
           or ignoring (reason)
+          label_replace(holdtime_proxy_gone == 1, "reason", "proxy_gone", "", "")
+          or ignoring (reason)
           label_replace(holdtime_log_looks_sampled == 1, "reason", "sampled_log", "", "")
           or ignoring (reason)
           label_replace(holdtime_log_silence_seconds > 30, "reason", "silent_log", "", "")
+          or ignoring (reason)
+          label_replace(sum without (verdict) (holdtime_quality{verdict="unusable"}) == 1,
+            "reason", "unusable_evidence", "", "")
         for: 10m
         labels:
           severity: warning
@@ -106,6 +132,20 @@ groups:
           summary: >-
             The sidecar {{ $labels.instance }} may not see its proxy's traffic: {{ $labels.reason }}.
           runbook: docs/runbook.md#holdtimesidecarblind
+
+      # ProxySQL aborts when it cannot write a log.
+      - alert: HoldtimeLogDiskFilling
+        expr: |
+          holdtime_log_disk_free_bytes
+            and (holdtime_log_disk_full_seconds < 3600 or holdtime_log_disk_free_bytes < 64 * 2^20)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            The disk of the proxy's logs beside {{ $labels.instance }} is about to fill, with
+            {{ humanize1024 $value }}B left. ProxySQL will then abort.
+          runbook: docs/runbook.md#holdtimelogdiskfilling
 
       - alert: HoldtimeSidecarBehind
         expr: holdtime_lag_seconds > 30

@@ -1,4 +1,4 @@
-// The ways from one dashboard to another.
+// The ways from one dashboard to another, and to a sidecar's own page.
 
 import { DashboardLinkBuilder, DashboardLinkType } from "@grafana/grafana-foundation-sdk/dashboard";
 
@@ -30,3 +30,16 @@ export const toTag = (value: "__field.labels.tag" | "__value.raw") =>
   link("holdtime-holders", "holdtime-tag")
     .title("This tag in depth")
     .url(`${address("holdtime-holders", "holdtime-tag")}&var-tag=\${${value}:percentencode}`);
+
+/** `place` is where Grafana finds the instance, and `tag` the variable that has the tag. */
+export const toPage = (place: "__field.labels" | "__data.fields", tag?: string) => {
+  const parts = [
+    ...(tag ? [`tag=\${${tag}:percentencode}`] : []),
+    `since=\${__from}`,
+    `until=\${__to}`,
+  ];
+  return new DashboardLinkBuilder("This time on the sidecar's page")
+    .type(DashboardLinkType.Link)
+    .targetBlank(true)
+    .url(`http://\${${place}.instance:raw}/#${parts.join("&")}`);
+};

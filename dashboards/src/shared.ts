@@ -11,6 +11,8 @@ const RESERVE = 'operation="reserve"';
 /** Each has a series for every sidecar whose figures are missing or wrong for that reason. */
 export const DOUBTS = {
   "not scraped": `${target("up")} == 0`,
+  "proxy or log gone": `${sidecar("proxy_gone")} == 1`,
+  "unusable evidence": `${sidecar("quality", 'verdict="unusable"')} == 1`,
   "no events log": `${sidecar("events_log_present")} == 0`,
   "unreadable files": `${sidecar("unreadable_files")} > 0`,
   "sampled log": `${sidecar("log_looks_sampled")} == 1`,
@@ -38,7 +40,7 @@ export const byState = (states: string) =>
     {
       title: "Connections held, by state",
       description:
-        "Mean connections that run a statement, sit idle in a transaction, or are pinned outside one. Time is added when the session's next statement shows the state, so a long hold comes late, as a spike.",
+        "Mean connections that run a statement, sit idle in a transaction, or are pinned outside one. Idle time is added when the session's next statement shows the state, so a long hold comes late, as a spike.",
       unit: units.Short,
     },
     { expr: sum(rate(states), "state"), legend: "{{state}}" },

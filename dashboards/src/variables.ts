@@ -42,7 +42,7 @@ const targets = (prefix: string, title: string, metric: string) => [
   anyOf(`${prefix}instance`, title, `up{job=~"$${prefix}job"}`, "instance").allValue(".+"),
 ];
 
-export const sidecars = targets("", "Sidecar", "holdtime_events_log_present");
+export const sidecars = targets("", "Sidecar", "holdtime_counters_withheld");
 export const engines = (prefix: "" | "engine_") =>
   targets(prefix, "Engine", "holdtime_engine_breaches_total");
 

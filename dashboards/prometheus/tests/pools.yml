@@ -51,6 +51,7 @@ tests:
                 Hostgroup 0 is full on a, with about 12 waiting. The top holder is "pay \"{{ 1 }}\"\n",
                 with 5.0 connections.
               runbook: docs/runbook.md#holdtimepoolfull
+              page: http://a/#at=180
       # The holder has changed, and the alert has gone on.
       - alertname: HoldtimePoolFull
         eval_time: 5m30s
@@ -61,6 +62,7 @@ tests:
                 Hostgroup 0 is full on a, with about 12 waiting. The top holder is "page", with 1.0
                 connections.
               runbook: docs/runbook.md#holdtimepoolfull
+              page: http://a/#at=330
 
   - name: a stuck pool logs nothing, and the proxy's count shows it
     interval: 15s
@@ -83,6 +85,7 @@ tests:
             exp_annotations:
               summary: Hostgroup 0 is full on a, with about 30 waiting. The log shows no holder.
               runbook: docs/runbook.md#holdtimepoolfull
+              page: http://a/#at=180
 
   - name: no page for a burst, for a full pool with no waiters, or for connections being opened
     interval: 15s
@@ -122,6 +125,7 @@ tests:
             exp_annotations:
               summary: About 15 requests got no connection on a in 5 minutes (error 9001).
               runbook: docs/runbook.md#holdtimepooltimeouts
+              page: http://a/#at=600
       - { alertname: HoldtimePoolTimeouts, eval_time: 16m }
 
   - name: a hold that stays open, beside one of 90 s that ends
@@ -140,6 +144,7 @@ tests:
             exp_annotations:
               summary: '"report" has held a connection of hostgroup 0 on a for 180 s.'
               runbook: docs/runbook.md#holdtimeoldhold
+              page: http://a/#tag=report&at=180
 
   - name: a budget breached on two proxies is one alert
     interval: 1m
@@ -165,3 +170,52 @@ tests:
             exp_annotations:
               summary: '"pay" is over its p99_hold budget, at 0.12.'
               runbook: docs/runbook.md#holdtimebudgetbreached
+
+  - name: a budget's tag that no proxy has seen, beside one that only one has not
+    interval: 1m
+    input_series:
+      - series: holdtime_budget_breached{job="holdtime", instance="a", tag="pya", budget="present"}
+        values: 1+0x5
+      - series: holdtime_budget_value{job="holdtime", instance="a", tag="pya", budget="present"}
+        values: 0+0x5
+      - series: holdtime_budget_breached{job="holdtime", instance="a", tag="pay", budget="present"}
+        values: 1+0x5
+      - series: holdtime_budget_value{job="holdtime", instance="a", tag="pay", budget="present"}
+        values: 0+0x5
+      - series: holdtime_budget_value{job="holdtime", instance="b", tag="pay", budget="p99_hold"}
+        values: 0.01+0x5
+    alert_rule_test:
+      - alertname: HoldtimeBudgetBreached
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: holdtime, tag: pya, budget: present }
+            exp_annotations:
+              summary: '"pya" has a budget, and has never been seen.'
+              runbook: docs/runbook.md#holdtimebudgetbreached
+
+  - name: a lock's root by the backend and by the log, beside a busy row's short queue
+    interval: 15s
+    input_series:
+      - series: holdtime_blocking_connections{job="holdtime", instance="a", hostgroup="0", tag="price&import"}
+        values: 28+0x20
+      - series: holdtime_blocking_seconds_total{job="holdtime", instance="a", hostgroup="0", tag="price&import"}
+        values: 0+300x20
+      - series: holdtime_blocking_seconds_total{job="holdtime", instance="b", hostgroup="0", tag="migrate"}
+        values: 0+150x20
+      - series: holdtime_blocking_seconds_total{job="holdtime", instance="b", hostgroup="0", tag="cart"}
+        values: 0+30x20
+    alert_rule_test:
+      - { alertname: HoldtimeLockPileUp, eval_time: 30s }
+      - alertname: HoldtimeLockPileUp
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: holdtime, instance: a, hostgroup: "0", tag: price&import }
+            exp_annotations:
+              summary: '"price&import" holds a lock that about 28 connections of hostgroup 0 wait behind, on a.'
+              runbook: docs/runbook.md#holdtimelockpileup
+              page: http://a/#tag=price%26import&at=240
+          - exp_labels: { severity: warning, job: holdtime, instance: b, hostgroup: "0", tag: migrate }
+            exp_annotations:
+              summary: '"migrate" holds a lock that about 10 connections of hostgroup 0 wait behind, on b.'
+              runbook: docs/runbook.md#holdtimelockpileup
+              page: http://b/#tag=migrate&at=240

@@ -40,6 +40,10 @@ tests:
       - { series: 'holdtime_log_silence_seconds{instance="b"}', values: 0+60x15 }
       - { series: 'holdtime_log_looks_sampled{instance="c"}', values: 1+0x15 }
       - { series: 'holdtime_log_silence_seconds{instance="d"}', values: 0+60x15 }
+      - { series: 'holdtime_quality{instance="c", verdict="unusable"}', values: 1+0x15 }
+      - { series: 'holdtime_proxy_gone{instance="e"}', values: 1+0x15 }
+      - { series: 'holdtime_quality{instance="f", verdict="unusable"}', values: 1+0x15 }
+      - { series: 'holdtime_quality{instance="well", verdict="estimated"}', values: 1+0x15 }
       - { series: 'holdtime_unreadable_files{instance="well"}', values: 0+0x15 }
       - { series: 'holdtime_events_log_present{instance="well"}', values: 1+0x15 }
       - { series: 'holdtime_log_looks_sampled{instance="well"}', values: 0+0x15 }
@@ -65,6 +69,41 @@ tests:
             exp_annotations:
               summary: "The sidecar d may not see its proxy's traffic: silent_log."
               runbook: *blind
+          - exp_labels: { severity: warning, instance: e, reason: proxy_gone }
+            exp_annotations:
+              summary: "The sidecar e may not see its proxy's traffic: proxy_gone."
+              runbook: *blind
+          - exp_labels: { severity: warning, instance: f, reason: unusable_evidence }
+            exp_annotations:
+              summary: "The sidecar f may not see its proxy's traffic: unusable_evidence."
+              runbook: *blind
+
+  - name: a disk that fills within the hour, one that is all but full, and one that retention keeps level
+    interval: 1m
+    input_series:
+      - { series: 'holdtime_log_disk_free_bytes{instance="a"}', values: 2147483648+0x10 }
+      - { series: 'holdtime_log_disk_full_seconds{instance="a"}', values: 1800+0x10 }
+      - { series: 'holdtime_log_disk_free_bytes{instance="b"}', values: 1048576+0x10 }
+      - { series: 'holdtime_log_disk_full_seconds{instance="b"}', values: 999999+0x10 }
+      - { series: 'holdtime_log_disk_free_bytes{instance="well"}', values: 2147483648+0x10 }
+      - { series: 'holdtime_log_disk_full_seconds{instance="well"}', values: 1800 1800 999999+0x8 }
+    alert_rule_test:
+      - { alertname: HoldtimeLogDiskFilling, eval_time: 4m }
+      - alertname: HoldtimeLogDiskFilling
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a }
+            exp_annotations:
+              summary: >-
+                The disk of the proxy's logs beside a is about to fill, with 2GiB left. ProxySQL will
+                then abort.
+              runbook: docs/runbook.md#holdtimelogdiskfilling
+          - exp_labels: { severity: critical, instance: b }
+            exp_annotations:
+              summary: >-
+                The disk of the proxy's logs beside b is about to fill, with 1MiB left. ProxySQL will
+                then abort.
+              runbook: docs/runbook.md#holdtimelogdiskfilling
 
   - name: one sidecar falls behind, and another catches up after a restart
     interval: 1m

@@ -2,7 +2,7 @@
 
 import * as units from "@grafana/grafana-foundation-sdk/units";
 import { frame } from "../frame.js";
-import { link, toTag } from "../links.js";
+import { link, toPage, toTag } from "../links.js";
 import { type About, BY_NAME, lines, type Query, RANKED, stack, stat, table } from "../panels.js";
 import {
   engineBeside,
@@ -172,13 +172,17 @@ const oldestHolds = table(
   {
     title: "Oldest open holds",
     description:
-      "Connections held by a transaction or a pin at the end of the time range. `holdtime top` on that instance shows the session, its last statement and the KILL that ends it.",
+      "Connections held at the end of the time range. Click the instance for its page, which shows the session, its last statement and the KILL that ends it.",
     empty: "No hold is open",
   },
   PLACE.split(", "),
   { name: "Oldest", expr: oldest, unit: units.Seconds, warn: 10, bad: 60 },
   { name: "Open", expr: `${sum(pool("open_holds"), PLACE)} and ${oldest}`, unit: units.NoUnit },
-).overrideByName("tag", CELL_LINK);
+)
+  .overrideByName("tag", CELL_LINK)
+  .overrideByName("instance", [
+    { id: "links", value: [toPage("__data.fields", "__data.fields.tag").build()] },
+  ]);
 
 const fullestPool = lines(
   {
@@ -210,6 +214,42 @@ const timeoutsByTag = tagStack(
   },
   timeouts,
 );
+
+const blocking = tagStack(
+  {
+    title: "Connections blocked, by the tag that holds the lock",
+    description:
+      "Mean connections that wait behind a lock, under the tag at the root of their chain. That tag is the culprit, however little it holds itself. From a log alone this is inferred, once the waits have ended.",
+    unit: units.Short,
+    empty: "Nothing was blocked",
+  },
+  pool("blocking_seconds_total"),
+);
+
+const blocked = tagStack(
+  {
+    title: "Connections blocked, by victim",
+    description:
+      "The same connections, under their own tags. This time is also part of those tags' hold time.",
+    unit: units.Short,
+    empty: "Nothing was blocked",
+  },
+  pool("blocked_seconds_total"),
+);
+
+const blockingNow = lines(
+  {
+    title: "Blocked now, as the backends show it",
+    description:
+      "Connections behind each root's locks at the sidecar's polls. Click a line for the sidecar's page, with the chain and the root's KILL.",
+    unit: units.Short,
+    empty: `None was seen. ${NEEDS_ADMIN} --backend-user`,
+  },
+  {
+    expr: sum(peak(pool("blocking_connections")), "tag, instance"),
+    legend: "{{tag}} on {{instance}}",
+  },
+).dataLinks([toPage("__field.labels", "__field.labels.tag")]);
 
 const holdLength = tagLines(
   {
@@ -258,6 +298,8 @@ export const holders = frame(
     [ranking, oldestHolds],
     "Who waits",
     [fullestPool, waitingByTag, timeoutsByTag],
+    "Who blocks whom",
+    [blocking, blocked, blockingNow],
     "How connections are held",
     [byState(pool("state_seconds_total")), byPinCause(pool("pinned_seconds_total"))],
     [holdLength, oldestByTag, running],

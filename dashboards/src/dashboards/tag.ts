@@ -2,6 +2,7 @@
 
 import * as units from "@grafana/grafana-foundation-sdk/units";
 import { frame } from "../frame.js";
+import { toPage } from "../links.js";
 import { type About, fixed, heatmap, lines, stack, stat } from "../panels.js";
 import {
   max,
@@ -123,14 +124,14 @@ const byProxy = stack(
   {
     title: "Connections held, by proxy and hostgroup",
     description:
-      "Where the tag holds them. Reads on the writer's hostgroup may be fit for a replica.",
+      "Where the tag holds them. Click a band for that sidecar's page, with the tag's gaps and worst holds.",
     unit: units.Short,
   },
   {
     expr: sum(rate(ofTag("hold_seconds_total")), "instance, hostgroup"),
     legend: "{{instance}}, hostgroup {{hostgroup}}",
   },
-);
+).dataLinks([toPage("__field.labels", "tag")]);
 
 const oldest = lines(
   {
@@ -140,13 +141,24 @@ const oldest = lines(
     unit: units.Seconds,
   },
   { expr: max(peak(ofTag("oldest_open_hold_seconds")), "instance"), legend: "{{instance}}" },
+).dataLinks([toPage("__field.labels", "tag")]);
+
+const locks = lines(
+  {
+    title: "Locks",
+    description:
+      "Mean connections of this tag that wait behind a lock, and of any tag that wait behind its locks.",
+    unit: units.Short,
+  },
+  { expr: sum(rate(ofTag("blocked_seconds_total"))), legend: "blocked" },
+  { expr: sum(rate(ofTag("blocking_seconds_total"))), legend: "blocking", colour: "red" },
 );
 
 const budget = lines(
   {
     title: "Use of its budget",
     description:
-      "Each figure against its limit, over the last five to ten minutes, on the proxy where it is highest. Over 100% is a breach.",
+      "Each figure against its limit, over the last five minutes, on the proxy where it is highest. Over 100% is a breach.",
     unit: units.PercentUnit,
     empty: "The tag has no budget",
   },
@@ -182,12 +194,12 @@ const errors = lines(
     description: "Per second. A binary log has no error numbers, and so shows no lock errors.",
     unit: units.OpsPerSecond,
   },
-  { expr: sum(rate(ofTag("pool_timeouts_total"))), legend: "pool timeout (9001)" },
+  { expr: sum(rate(ofTag("pool_timeouts_total"))), legend: "pool timeout" },
   {
-    expr: sum(rate(ofTag("lock_errors_total", 'errno="1205"'))),
-    legend: "lock wait timeout (1205)",
+    expr: sum(rate(ofTag("lock_errors_total", 'errno=~"1205|55P03"'))),
+    legend: "lock wait timeout",
   },
-  { expr: sum(rate(ofTag("lock_errors_total", 'errno="1213"'))), legend: "deadlock (1213)" },
+  { expr: sum(rate(ofTag("lock_errors_total", 'errno=~"1213|40P01"'))), legend: "deadlock" },
 );
 
 export const tag = frame(
@@ -214,6 +226,6 @@ export const tag = frame(
     ],
     [byProxy, oldest, budget],
     "What it does",
-    [transactions, statements, errors],
+    [transactions, statements, locks, errors],
   ],
 );

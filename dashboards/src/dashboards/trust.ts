@@ -2,6 +2,7 @@
 
 import * as units from "@grafana/grafana-foundation-sdk/units";
 import { frame } from "../frame.js";
+import { toPage } from "../links.js";
 import { type About, type Column, lines, stack, stat, table } from "../panels.js";
 import { max, mean, overall, peak, rate, share, sidecar, sum, target } from "../promql.js";
 import { DOUBTS, howMany, IN_DOUBT, NEEDS_ADMIN } from "../shared.js";
@@ -93,7 +94,26 @@ const sidecars = table(
   flag("Admin", sidecar("admin_up"), ["down", "up"], 1),
   flag("Admin is of", sidecar("admin_is_other_proxy"), ["this proxy", "another proxy"], 0),
   { name: "Checkpoint age", expr: each(sidecar("checkpoint_age_seconds")), unit: units.Seconds },
-);
+).overrideByName("instance", [{ id: "links", value: [toPage("__data.fields").build()] }]);
+
+const verdicts = stack(
+  {
+    title: "Sidecars, by the verdict on their evidence",
+    description:
+      "The verdict that `holdtime report` would give on the last five minutes: sound, estimated or unusable.",
+    unit: units.NoUnit,
+  },
+  { expr: sum(sidecar("quality"), "verdict"), legend: "{{verdict}}" },
+).decimals(0);
+
+const reasons = lines(
+  {
+    title: "Sidecars, by the reasons for that verdict",
+    description: "A sidecar's page and `holdtime top` have each reason as a sentence.",
+    unit: units.NoUnit,
+  },
+  { expr: sum(sidecar("quality_reason"), "reason"), legend: "{{reason}}" },
+).decimals(0);
 
 const doubts = lines(
   {
@@ -122,7 +142,7 @@ const silence = perSidecar(
   {
     title: "Silence of the log",
     description:
-      "Time since the events log was written. The log cannot tell a dead proxy from one whose clients all hang, so open holds go on accruing.",
+      "Time since the events log was written. Open holds go on accruing, unless the sidecar can see that the proxy is gone.",
     unit: units.Seconds,
   },
   peak(sidecar("log_silence_seconds")),
@@ -147,17 +167,27 @@ const unread = perSidecar(
   peak(sidecar("unread_bytes")),
 );
 
+const disk = perSidecar(
+  {
+    title: "Free space for the logs",
+    description:
+      "ProxySQL aborts when it cannot write a log. Retention never deletes the current file.",
+    unit: units.BytesIEC,
+  },
+  sidecar("log_disk_free_bytes"),
+);
+
 const used = sidecar("pool_used_connections");
 
 const counts = lines(
   {
     title: "Our count and the proxy's",
     description:
-      "Mean connections held by the log, and the proxy's own ConnUsed, over the sidecars that read it. The proxy's is a sample at each poll, and so is rougher.",
+      "Mean connections held by our count, and the proxy's own ConnUsed, over the sidecars that read it. The proxy's is a sample at each poll, and so is rougher.",
     unit: units.Short,
     empty: NEEDS_ADMIN,
   },
-  { expr: sum(`${rate(held)} and on (job, instance) ${used}`), legend: "held, by the log" },
+  { expr: sum(`${rate(held)} and on (job, instance) ${used}`), legend: "held" },
   { expr: sum(mean(used)), legend: "ConnUsed", dashed: "text" },
 );
 
@@ -165,7 +195,7 @@ const drift = lines(
   {
     title: "Drift",
     description:
-      "Our count less the proxy's at the same moments, as a mean over a minute. Below 0 the log does not show every holder; above 0 holds end unseen.",
+      "Our count less the proxy's at the same moments, as a mean over a minute. Below 0 the statements do not explain every holder; above 0 holds end unseen.",
     unit: units.Short,
     empty: NEEDS_ADMIN,
   },
@@ -181,7 +211,7 @@ const unexplained = stack(
   {
     title: "Holders that the log does not explain",
     description:
-      "Idle sessions that the process list shows with a connection, by their latest tag. They are no part of hold time.",
+      "Idle sessions that the process list shows with a connection, and that no statement explains. They are counted as hold time.",
     unit: units.Short,
     empty: `None was seen. ${NEEDS_ADMIN}`,
   },
@@ -192,11 +222,12 @@ const unattributed = lines(
   {
     title: "Hold time with no name or no end",
     description:
-      "As a share of all hold time: with no tag, with a tag beyond --max-tags, or with no release seen.",
+      "As a share of all hold time: with no tag, held by something that no source shows, with a tag beyond --max-tags, or with no release seen.",
     unit: units.PercentUnit,
     empty: "Nothing was held",
   },
   { expr: ofAllHeld(UNTAGGED), legend: "untagged" },
+  { expr: ofAllHeld(sidecar("hold_seconds_total", 'tag="unseen"')), legend: "unseen" },
   { expr: ofAllHeld(sidecar("hold_seconds_total", 'tag="(over cap)"')), legend: "over the cap" },
   { expr: ofAllHeld(sidecar("unconfirmed_seconds_total")), legend: "unconfirmed" },
 );
@@ -235,9 +266,10 @@ export const trust = frame(
   [
     headlines,
     [sidecars],
+    [verdicts, reasons],
     "Is the log being read",
     [doubts, events],
-    [lag, unread, silence],
+    [lag, unread, silence, disk],
     "Against the proxy's own count",
     [counts, drift, unexplained],
     "What is missing",
