@@ -103,6 +103,14 @@ impl Pipeline {
         self.order.end();
         self.replay_until(NEVER);
         self.replay.finish();
+        // In steps, as they would be settled in a log that is being followed.
+        self.run_later_stages(self.next_step);
+        while self.waits.is_busy()
+            && (self.replay.now()..self.replay.now() + LOOKAHEAD + STEP).contains(&self.next_step)
+        {
+            self.next_step += STEP;
+            self.run_later_stages(self.next_step);
+        }
         self.run_later_stages(NEVER);
         self.take()
     }

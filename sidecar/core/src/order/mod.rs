@@ -234,7 +234,7 @@ impl Order {
                 self.push_other(latest, Ordered::Event(Event::Lost(gap)));
             }
         }
-        let follows = |last: &Statement| (last.end, last.start) <= (statement.end, statement.start);
+        let follows = |last: &Statement| key(last) <= key(&statement);
         if self.sorted == self.statements.len() && self.statements.back().is_none_or(follows) {
             self.sorted += 1;
         } else {
@@ -250,7 +250,6 @@ impl Order {
     /// Only the statements that a late one has to pass are sorted again.
     #[inline(never)]
     fn sort(&mut self) {
-        let key = |statement: &Statement| (statement.end, statement.start);
         let all = self.statements.make_contiguous();
         let earliest = all[self.sorted..].iter().map(key).min();
         let from = all[..self.sorted].partition_point(|it| Some(key(it)) <= earliest);
@@ -302,4 +301,9 @@ impl Order {
         }
         self.accept(statement);
     }
+}
+
+/// Statements of different sessions that have the same times come out in one order, however they came.
+fn key(statement: &Statement) -> (Micros, Micros, u64) {
+    (statement.end, statement.start, statement.session.id)
 }

@@ -28,9 +28,9 @@ pub(crate) enum PoolChange {
     Request(Request),
     /// A hold ended. It was certainly attached for this period.
     Release(Window),
-    /// A client that held nothing, and had been silent for this period, left without saying so. It
-    /// may have had a statement running, which is then never logged.
-    GaveUp(Window),
+    /// A client that held nothing left without saying so. It may have had a statement running, which
+    /// is then never logged.
+    GaveUp(Micros),
 }
 
 /// The first statement of a hold. It got its connection at some time between its start and its end.

@@ -203,7 +203,7 @@ impl Session {
         let has_given_up =
             ending == Ending::Closed && !self.has_quit && !was_running && self.listed.is_none();
         if let Some(pool) = self.last_pool.filter(|_| has_given_up && self.connections.is_empty()) {
-            context.out.changes.push((pool, PoolChange::GaveUp(Window::new(self.last_seen, at))));
+            context.out.changes.push((pool, PoolChange::GaveUp(at)));
         }
         for mut connection in self.connections {
             let lapse = connection.lapses_at(&context.settings).filter(|lapse| *lapse <= at);

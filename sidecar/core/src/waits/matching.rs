@@ -11,14 +11,16 @@
 
 use foldhash::HashMap;
 
-use super::running::{HANDOVER, RunningTimes, still_idle};
-use super::size::{PROMPT, knob};
+use super::running::{HANDOVER, Kind, PROMPT, RunningTimes, still_idle};
+
 use crate::replay::{Nature, Request};
 use crate::time::{CLOCK_NOISE, Micros};
 
 const NONE: u32 = u32::MAX;
 /// An idle connection is offered to so many of the waiters.
 const OFFERS: usize = 64;
+/// Each waiter tries exchanges so many times. The sums change little after that.
+const SWEEPS: usize = 10;
 
 /// The requests of one pool within the lookahead, and the releases that they can have had.
 pub(super) struct Matching<'a> {
@@ -30,22 +32,21 @@ pub(super) struct Matching<'a> {
     /// The index of each request's release. One that has none got a connection that no hold had used.
     release_of: Vec<u32>,
     taker_of: Vec<u32>,
-    /// Each request's index into `times`.
-    kinds: Vec<u32>,
-    times: Vec<RunningTimes>,
-    /// For each kind: whether it is quick by nature, and the `spread` of its density.
-    natures: Vec<(bool, f32)>,
+    /// Each request's index into `kinds`.
+    kind_of: Vec<u32>,
+    kinds: Vec<Kind>,
 }
 
 impl<'a> Matching<'a> {
-    /// `by_start` has the requests' indexes in order of their starts. The first `hidden` releases are
-    /// of connections that something unseen has, and `queue` says how many waited at each request's start.
+    /// `by_start` has the requests' indexes in order of their starts, and `queue` says how many others
+    /// waited then. The pool has `unused` connections that no hold has had yet, and the first `hidden`
+    /// releases are of connections that something unseen has.
     pub fn find(
         requests: &'a [Request],
         is_waiter: &'a [bool],
         by_start: &[u32],
         releases: &'a [Micros],
-        hidden: usize,
+        (unused, hidden): (usize, usize),
         queue: &[u32],
     ) -> Self {
         let (release_of, taker_of) = (vec![NONE; requests.len()], vec![NONE; releases.len()]);
@@ -55,60 +56,33 @@ impl<'a> Matching<'a> {
             releases,
             release_of,
             taker_of,
+            kind_of: Vec::new(),
             kinds: Vec::new(),
-            times: Vec::new(),
-            natures: Vec::new(),
         };
         if !is_waiter.contains(&true) {
-            matching.take_latest(by_start.iter().copied());
+            matching.take_latest(by_start.iter().copied(), unused);
             return matching;
         }
         let mut kinds = HashMap::default();
         for request in requests {
             let next = kinds.len() as u32;
-            matching.kinds.push(*kinds.entry(request.kind).or_insert(next));
+            matching.kind_of.push(*kinds.entry(request.kind).or_insert(next));
         }
-        matching.times.resize(kinds.len(), RunningTimes::default());
 
         let served = by_start.iter().copied().filter(|&index| !is_waiter[index as usize]);
         let mut waiters: Vec<u32> =
             (0..requests.len() as u32).filter(|&index| is_waiter[index as usize]).collect();
-        // Every kind waits about as long, so the one whose shortest durations are shortest runs quickest.
-        let mut durations = vec![Vec::new(); kinds.len()];
-        waiters.iter().for_each(|&it| {
-            durations[matching.kinds[it as usize] as usize].push(requests[it as usize].duration())
-        });
-        let low_decile = |all: &mut Vec<Micros>| {
-            let tenth = all.len() / 10;
-            (!all.is_empty()).then(|| *all.select_nth_unstable(tenth).1)
-        };
-        let shortest: Vec<_> = durations.iter_mut().map(low_decile).collect();
-        matching.natures.resize(kinds.len(), (false, 1.0));
-        for (request, &kind) in requests.iter().zip(&matching.kinds) {
-            let kind = kind as usize;
-            matching.natures[kind] = match request.nature {
-                Nature::Instant => (true, 1.0),
-                Nature::Read => {
-                    (shortest[kind].is_some_and(|it| (it as f32) < knob("QREAD", 1500.0)), 1.0)
-                }
-                // It also ends just after a release if it waited for that hold's lock.
-                _ => (false, 1.0 + knob("LOCKP", 1.0) * durations[kind].len() as f32),
-            };
-        }
+        matching.kinds = Kind::of_all(requests, is_waiter, &matching.kind_of, kinds.len());
         waiters.sort_by_key(|&it| {
-            let kind = matching.kinds[it as usize] as usize;
-            (
-                !matching.natures[kind].0,
-                requests[it as usize].nature == Nature::Lockable,
-                shortest[kind],
-            )
+            let kind = &matching.kinds[matching.kind_of[it as usize] as usize];
+            (!kind.is_quick, requests[it as usize].nature == Nature::Lockable, kind.low_decile)
         });
-        matching.take_latest(served.chain(waiters.iter().copied()));
+        matching.take_latest(served.chain(waiters.iter().copied()), unused);
         matching.count_times();
         matching.use_idle(by_start, hidden, queue);
         waiters.sort_unstable();
         let mut random = fastrand::Rng::with_seed(requests.len() as u64);
-        for _ in 0..knob("SWEEPS", 6.0) as u32 {
+        for _ in 0..SWEEPS {
             waiters
                 .iter()
                 .for_each(|&index| matching.try_exchanges(index as usize, queue, &mut random));
@@ -121,14 +95,18 @@ impl<'a> Matching<'a> {
         Some(self.release_of[request]).filter(|it| *it != NONE).map(|it| it as usize)
     }
 
-    /// Whether its kind is quick by nature.
-    pub fn is_quick(&self, request: usize) -> bool {
-        self.kinds.get(request).is_some_and(|kind| self.natures[*kind as usize].0)
+    /// Whether any request got this release's connection.
+    pub fn is_taken(&self, release: usize) -> bool {
+        self.taker_of[release] != NONE
     }
 
-    /// About the median running time of its kind.
-    pub fn typical(&self, request: usize) -> Option<Micros> {
-        self.times.get(*self.kinds.get(request)? as usize)?.typical()
+    /// What is known of its kind. Nothing is, unless some request waited.
+    pub fn kind(&self, request: usize) -> Option<&Kind> {
+        self.kinds.get(*self.kind_of.get(request)? as usize)
+    }
+
+    fn times(&mut self, request: usize) -> &mut RunningTimes {
+        &mut self.kinds[self.kind_of[request] as usize].times
     }
 
     /// When this request got its connection.
@@ -154,16 +132,40 @@ impl<'a> Matching<'a> {
     }
 
     /// In whatever order they choose, this finds a connection for every request that can have one.
-    fn take_latest(&mut self, order: impl Iterator<Item = u32>) {
-        self.taker_of.fill(NONE);
+    fn take_latest(&mut self, order: impl Iterator<Item = u32>, mut unused: usize) {
         // Entry n leads towards the last free release among the first n, plus one.
         let mut free: Vec<u32> = (0..=self.releases.len() as u32).collect();
         for request in order {
-            let mut place = self.reach(request as usize);
-            while free[place] as usize != place {
-                free[place] = free[free[place] as usize];
-                place = free[place] as usize;
+            let mut last_free = |mut place: usize| {
+                while free[place] as usize != place {
+                    free[place] = free[free[place] as usize];
+                    place = free[place] as usize;
+                }
+                place
+            };
+            let (reach, Request { start, end, .. }) =
+                (self.reach(request as usize), self.requests[request as usize]);
+            let mut place = last_free(reach);
+            // It has hardly run for less than any of its kind took, unless there is no other way.
+            if let Some(kind) = self.kind(request as usize).filter(|kind| kind.least > 0) {
+                let earlier = last_free(
+                    self.releases[..reach]
+                        .partition_point(|at| *at <= (end - kind.least).max(start)),
+                );
+                if earlier > 0 && self.releases[earlier - 1] >= start - CLOCK_NOISE {
+                    place = earlier;
+                }
             }
+            if place == 0 && unused == 0 {
+                // The clocks are not exact, so the release that it waited for can seem a little late.
+                let later = self.releases[reach..]
+                    .iter()
+                    .zip(&self.taker_of[reach..])
+                    .take(OFFERS)
+                    .position(|(_, taker)| *taker == NONE);
+                place = later.map_or(0, |later| reach + later + 1);
+            }
+            unused = unused.saturating_sub(usize::from(place == 0));
             self.release_of[request as usize] = (place as u32).wrapping_sub(1);
             if place > 0 {
                 (self.taker_of[place - 1], free[place]) = (request, place as u32 - 1);
@@ -172,17 +174,16 @@ impl<'a> Matching<'a> {
     }
 
     fn count_times(&mut self) {
-        self.times.fill(RunningTimes::default());
         for request in 0..self.requests.len() {
             let running = self.running(request, self.release_of[request]);
-            self.times[self.kinds[request] as usize].add(running);
+            self.times(request).add(running);
         }
     }
 
     fn give(&mut self, request: usize, release: u32) {
         let (before, after) =
             (self.running(request, self.release_of[request]), self.running(request, release));
-        let times = &mut self.times[self.kinds[request] as usize];
+        let times = self.times(request);
         times.remove(before);
         times.add(after);
         self.release_of[request] = release;
@@ -193,7 +194,9 @@ impl<'a> Matching<'a> {
     }
 
     fn use_idle(&mut self, by_start: &[u32], hidden: usize, queue: &[u32]) {
-        let may_be_slow = |index: &usize| self.is_waiter[*index] && !self.is_quick(*index);
+        let may_be_slow = |index: &usize| {
+            self.is_waiter[*index] && self.kind(*index).is_some_and(|it| !it.is_quick)
+        };
         let arrivals: Vec<_> =
             by_start.iter().map(|&index| index as usize).filter(may_be_slow).collect();
         let mut arrivals = arrivals.into_iter().peekable();
@@ -215,31 +218,57 @@ impl<'a> Matching<'a> {
             });
             let offers =
                 waiting.iter().step_by(waiting.len().div_ceil(OFFERS).max(1)).filter_map(|&it| {
-                    let theirs = self.release_of[it];
-                    let can_swap = taker == NONE || (theirs as usize) < self.reach(taker as usize);
-                    let gain = || self.fit(it, release as u32, queue) / self.fit(it, theirs, queue);
-                    (can_swap && requests[it].attached.since <= at + PROMPT).then(|| (gain(), it))
+                    let kind = &self.kinds[self.kind_of[it] as usize];
+                    let is_plausible = requests[it].attached.since <= at + PROMPT
+                        && kind.can_take(self.running(it, release as u32));
+                    is_plausible.then(|| {
+                        (
+                            self.fit(it, release as u32, queue)
+                                / self.fit(it, self.release_of[it], queue),
+                            it,
+                        )
+                    })
                 });
-            if let Some((_, best)) = offers.max_by(|a, b| a.0.total_cmp(&b.0)) {
-                let theirs = self.release_of[best];
-                self.give(best, release as u32);
-                self.taker_of[theirs as usize] = NONE;
-                if taker != NONE {
-                    self.give(taker as usize, theirs);
-                }
-            }
+            let mut offers: Vec<_> = offers.collect();
+            offers.sort_by(|a, b| b.0.total_cmp(&a.0));
+            offers.into_iter().any(|(_, it)| self.move_to(it, release));
         }
+    }
+
+    /// Gives a waiter an earlier release, if whoever has that can be given another.
+    fn move_to(&mut self, waiter: usize, release: usize) -> bool {
+        let (taker, vacated) = (self.taker_of[release] as usize, self.release_of[waiter]);
+        if taker == NONE as usize {
+            self.taker_of[vacated as usize] = NONE;
+        } else if (vacated as usize) < self.reach(taker) {
+            self.give(taker, vacated);
+        } else {
+            // The taker ended before that one was released. A third, which ran on, can have it.
+            let can_wait = |&third: &usize| {
+                third != waiter
+                    && self.is_waiter.get(third) == Some(&true)
+                    && (vacated as usize) < self.reach(third)
+            };
+            let thirds = (release + 1..self.reach(taker))
+                .rev()
+                .take(OFFERS)
+                .map(|it| self.taker_of[it] as usize);
+            let Some(third) = thirds.into_iter().find(can_wait) else { return false };
+            self.give(taker, self.release_of[third]);
+            self.give(third, vacated);
+        }
+        self.give(waiter, release as u32);
+        true
     }
 
     /// How well a release fits a request that is not counted in its kind's times.
     fn fit(&self, request: usize, release: u32, queue: &[u32]) -> f32 {
-        let kind = self.kinds[request] as usize;
         let density =
-            self.times[kind].density(self.running(request, release), self.natures[kind].1);
+            self.kinds[self.kind_of[request] as usize].density(self.running(request, release));
         match self.requests[request].attached.since - self.releases[release as usize] {
             ..=0 => density,
             // A newcomer gets a connection that is still free for sure, and a waiter as one of many.
-            idle => density * (1.0 + knob("ADV", 0.3) * queue[request] as f32) * still_idle(idle),
+            idle => density * (1 + queue[request]) as f32 * still_idle(idle),
         }
     }
 
@@ -265,13 +294,12 @@ impl<'a> Matching<'a> {
                 continue;
             }
             let pair = [(request, ours), (other, theirs as u32)];
-            let running =
-                pair.map(|(it, release)| (self.kinds[it] as usize, self.running(it, release)));
-            running.iter().for_each(|&(kind, time)| self.times[kind].remove(time));
+            let running = pair.map(|(it, release)| (it, self.running(it, release)));
+            running.iter().for_each(|&(it, time)| self.times(it).remove(time));
             let before = self.fit(request, ours, queue) * self.fit(other, theirs as u32, queue);
             let after = self.fit(request, theirs as u32, queue) * self.fit(other, ours, queue);
-            running.iter().for_each(|&(kind, time)| self.times[kind].add(time));
-            if after > before * random.f32().powf(knob("TEMP", 1.0)) {
+            running.iter().for_each(|&(it, time)| self.times(it).add(time));
+            if after > before * random.f32() {
                 self.give(request, theirs as u32);
                 self.give(other, ours);
             }

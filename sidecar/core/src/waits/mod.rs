@@ -6,14 +6,17 @@
 //! - A pool is full at its size, or at the demand from which requests provably waited (`size`).
 //! - A waiter is served when some other hold ends. No connection is handed out twice, and none
 //!   lies idle while requests wait (`matching`).
-//! - A connection that no logged hold had while requests waited was held by something `unseen`.
+//! - A connection that no logged hold had while requests waited was held by something unseen (`free`).
 //!
 //! A statement is logged when it ends, so this stage looks some seconds ahead. It looks further
 //! while requests wait in a pool that seems to have room: whoever has the rest is yet to be logged.
 
 mod demand;
+mod free;
 mod matching;
+mod outlook;
 mod pool;
+mod queue;
 mod running;
 mod size;
 
@@ -21,13 +24,15 @@ use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashMap;
 
-use self::pool::{Outlook, PoolBooks};
+use self::outlook::Outlook;
+use self::pool::PoolBooks;
+use self::queue::Queue;
 use crate::hold::{Activity, Batch, Execution, HoldId, Segment, Span};
 use crate::pool::{Hostgroup, Pool};
 use crate::replay::{LockWait, Replayed};
 use crate::settings::Settings;
 use crate::tag::Tag;
-use crate::time::{Intervals, LONG_AGO, Micros, NEVER, SECOND, Window};
+use crate::time::{LONG_AGO, Micros, NEVER, SECOND, Window};
 
 /// A request is settled this long after its statement ends.
 pub const LOOKAHEAD: Micros = 4 * SECOND;
@@ -52,17 +57,6 @@ pub(crate) struct Waits {
     ready: Batch,
     lock_waits: Vec<LockWait>,
     unseen_holds: u64,
-}
-
-/// What is known of the waiting for one hostgroup, apart from the requests that were served.
-#[derive(Clone, Default)]
-struct Queue {
-    /// When timeouts or snapshots prove that it was full.
-    proven_full: Intervals,
-    /// The starts of the timeouts that are not settled.
-    timeouts: Vec<Window>,
-    /// The shortest wait that ended in a timeout.
-    timeout: Option<Micros>,
 }
 
 /// What the stage goes by.
@@ -94,10 +88,10 @@ impl Waits {
                 // Such a log does not say what it waited for, and its session has used nothing.
                 timeout.pool = Pool::new(first.clone(), "");
             }
-            let queue = self.queues.entry(timeout.pool.hostgroup.clone()).or_default();
-            queue.proven_full.insert(timeout.time);
-            queue.timeouts.push(timeout.time);
-            queue.timeout = Some(queue.timeout.unwrap_or(NEVER).min(timeout.time.length()));
+            self.queues
+                .entry(timeout.pool.hostgroup.clone())
+                .or_default()
+                .add_timeout(timeout.time);
             self.ready.timeouts.push(timeout);
         }
         for (hostgroup, period) in replayed.full {
@@ -107,6 +101,11 @@ impl Waits {
         self.lock_waits.extend(replayed.lock_waits);
         self.ready.covered.extend(replayed.covered);
         self.ready.evidence.merge(&replayed.evidence);
+    }
+
+    /// Whether any request is not settled.
+    pub fn is_busy(&self) -> bool {
+        !self.segments.is_empty()
     }
 
     /// Settles what is old enough.
@@ -120,7 +119,7 @@ impl Waits {
             .map(|index| self.segments[index].until);
         let frontier = if outlooks.iter().any(|it| it.is_unexplained) {
             now - PATIENCE
-        } else if outlooks.iter().any(|it| it.has_waiters) {
+        } else if outlooks.iter().any(|it| it.has_waiters()) {
             now - LOOKAHEAD
         } else {
             let recent = self.segments.len().checked_sub(LOOKAHEAD_REQUESTS);
@@ -176,7 +175,7 @@ impl Waits {
         for ((pool, books), outlook) in self.pools.iter_mut().zip(outlooks) {
             let queue = self.queues.get(&pool.hostgroup).unwrap_or(&no_queue);
             let settled = books.settle(
-                outlook,
+                &outlook,
                 frontier,
                 queue,
                 Window::new(situation.known_since, forgotten),

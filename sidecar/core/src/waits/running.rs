@@ -3,20 +3,91 @@
 //! It is judged by the other runs of that kind within the same few seconds. Nothing is remembered
 //! from calmer times, so a statement that has just become slow is not held to its old speed.
 
+use crate::replay::{Nature, Request};
 use crate::time::{MILLISECOND, Micros};
 
 /// A worker tries its waiting requests again this often: the default of `connect_retries_delay`.
 pub(super) const HANDOVER: Micros = MILLISECOND;
+/// A quick statement takes less than this, with the round trip to its server.
+pub(super) const PROMPT: Micros = 3 * MILLISECOND;
 /// Running times are counted in bins that widen from about this many microseconds on.
 const NARROWEST_BIN: f32 = 200.0;
 const BINS_IN_A_DOUBLING: f32 = 2.0;
 /// That reaches beyond an hour.
 const BINS: usize = 50;
 
-/// How likely a released connection is to lie idle for this long while requests wait. A worker
-/// tries again after [`HANDOVER`], or far later if it is busy, so the tail is long.
-pub(super) fn still_idle(idle: Micros) -> f32 {
-    (1.0 + idle as f32 / HANDOVER as f32).powi(-2)
+/// The density, for each [`HANDOVER`], of the time from a release to the end of the quick statement
+/// that waited for it. A worker that is busy tries again far later, so the tail is long.
+pub(super) fn handed_over_after(time: Micros) -> f32 {
+    (1.0 + time as f32 / HANDOVER as f32).powi(-2)
+}
+
+/// How likely a released connection is to lie idle for this long while several requests wait.
+pub(super) fn still_idle(time: Micros) -> f32 {
+    (1.0 + time as f32 / HANDOVER as f32).powi(-3)
+}
+
+/// What the lookahead shows of one kind of statement.
+#[derive(Clone, Default)]
+pub(super) struct Kind {
+    /// It is a BEGIN, or a read that often ends at once though it found the pool full.
+    pub is_quick: bool,
+    /// Of its waiters' durations. Every kind waits about as long, so this orders kinds by speed.
+    pub low_decile: Micros,
+    /// Its shortest duration, if so many were served at once that it can hardly run for less.
+    pub least: Micros,
+    /// It is a read, and enough of it were served at once to show how long it takes.
+    is_steady: bool,
+    /// By the present matching.
+    pub times: RunningTimes,
+}
+
+impl Kind {
+    /// `kind_of` has each request's index into the result, which has so many kinds.
+    pub fn of_all(
+        requests: &[Request],
+        is_waiter: &[bool],
+        kind_of: &[u32],
+        count: usize,
+    ) -> Vec<Self> {
+        let mut all = vec![(Nature::Instant, Vec::new(), Micros::MAX); count];
+        for ((request, is_waiter), kind) in requests.iter().zip(is_waiter).zip(kind_of) {
+            let (nature, durations, shortest) = &mut all[*kind as usize];
+            (*nature, *shortest) = (request.nature, request.duration().min(*shortest));
+            durations.extend(is_waiter.then_some(request.duration()));
+        }
+        let waiters = || all.iter().flat_map(|(_, durations, _)| durations);
+        // Slow kinds are lucky as often, though it does not show.
+        let luck = waiters().filter(|duration| **duration < PROMPT).count() as f32
+            / waiters().count() as f32;
+        let kind = |(nature, mut durations, shortest): (Nature, Vec<Micros>, Micros)| {
+            let tenth = durations.len() / 10;
+            let low_decile =
+                if durations.is_empty() { 0 } else { *durations.select_nth_unstable(tenth).1 };
+            let is_quick =
+                nature == Nature::Instant || (nature == Nature::Read && low_decile < PROMPT);
+            let is_often_lucky = luck * durations.len() as f32 >= 3.0;
+            let least = if is_often_lucky && shortest >= PROMPT { shortest } else { 0 };
+            let is_steady = is_often_lucky && nature == Nature::Read;
+            Self { is_quick, low_decile, least, is_steady, times: RunningTimes::default() }
+        };
+        all.into_iter().map(kind).collect()
+    }
+
+    /// Whether it may have run this long. One that is seen to run at a steady speed does not take
+    /// several times as long as ever, just because a connection seems to have been free.
+    pub fn can_take(&self, time: Micros) -> bool {
+        !self.is_steady || self.times.0[bin(time / 4)..].iter().any(|count| *count > 0)
+    }
+
+    /// How likely this running time is, up to a factor that is the same for all times.
+    pub fn density(&self, time: Micros) -> f32 {
+        let (bin, count) =
+            (bin(time), |bin: usize| self.times.0.get(bin).map_or(0.0, |count| *count as f32));
+        // A run counts a little for the bins beside its own, and one more run is spread over all.
+        let near = (count(bin.wrapping_sub(1)) + count(bin + 1)) / 10.0;
+        (count(bin) + near + 1.0 / BINS as f32) / (NARROWEST_BIN + time as f32)
+    }
 }
 
 /// The running times of one kind of statement.
@@ -40,15 +111,6 @@ impl RunningTimes {
 
     pub fn remove(&mut self, time: Micros) {
         self.0[bin(time)] -= 1;
-    }
-
-    /// The density at this time, up to a factor that is the same for all times. `spread` is how many
-    /// more runs it is taken to have, which are equally likely in any bin.
-    pub fn density(&self, time: Micros, spread: f32) -> f32 {
-        let (bin, count) =
-            (bin(time), |bin: usize| self.0.get(bin).map_or(0.0, |count| *count as f32));
-        let near = super::size::knob("SMOOTH", 0.1) * (count(bin.wrapping_sub(1)) + count(bin + 1));
-        (count(bin) + near + spread / BINS as f32) / (NARROWEST_BIN + time as f32)
     }
 
     /// About the median. `None` with no runs.

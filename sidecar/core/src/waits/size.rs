@@ -4,18 +4,23 @@
 //! room at the demand that it found. One that took long, and ended just after a release, shows that
 //! there was none. Each is a vote, whose weight is the logarithm of the odds that it gives.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 
-use super::running::{HANDOVER, still_idle};
+use super::running::{HANDOVER, PROMPT, handed_over_after};
 use crate::replay::{Nature, Request};
 use crate::time::{MILLISECOND, Micros};
 
-/// A quick statement takes less than this, with the round trip to its server.
-pub(super) const PROMPT: Micros = 3 * MILLISECOND;
 /// One that takes this long has been held up, though perhaps only by a busy processor.
 const DELAYED: Micros = 10 * MILLISECOND;
 /// The votes must give odds of a hundred to one for a full pool.
 const CONVINCING: f32 = 4.6;
+/// The weight of being served at once just after a release, against 1 with no release near. In a
+/// full pool up to three newcomers in four have that luck.
+const LUCKY: f32 = 0.3;
+/// With no more waiters than this, a wait is too short to tell from running.
+const SHORT_QUEUE: usize = 4;
 /// Higher demands are counted with this one.
 const HIGHEST_DEMAND: usize = 20_000;
 /// Old votes fade by half whenever there have been this many, so that a new size is learnt.
@@ -70,18 +75,40 @@ impl Votes {
     /// The lowest demand, from `least` up, that the votes best put the first waiter at. `None` if
     /// they do not show a full pool.
     pub fn full_at(&self, least: u32) -> Option<u32> {
-        let (mut sure, mut all, mut is_convincing, mut best) = (0.0, 0.0, false, (0.0, least));
-        for (demand, [votes, lucky]) in self.by_demand.iter().enumerate().skip(least as usize).rev()
-        {
-            (sure, all) = (sure + votes + knob("LOC", 0.0) * lucky, all + votes + lucky);
-            is_convincing |= all >= CONVINCING;
-            // A few votes for room may be of connections that were on their way to a busy worker.
-            if sure >= best.0 - knob("SLACK", 0.0) {
-                best = (sure.max(best.0), demand as u32);
-            }
-        }
-        is_convincing.then_some(best.1)
+        let net =
+            |demand: usize| self.by_demand.get(demand).map_or(0.0, |[votes, lucky]| votes + lucky);
+        let (least, levels) = (least as usize, self.by_demand.len());
+        // A few votes for room may be of connections that were on their way to a busy worker.
+        let (_, by_sure) =
+            best_split(least..levels, CONVINCING, |demand| self.by_demand[demand][0]);
+        let (odds, by_all) = best_split(least..levels, 0.0, net);
+        // Behind a short queue everyone is served soon, and seems lucky. Behind a long one few are.
+        let against: f32 = (by_sure + SHORT_QUEUE..by_all).map(net).sum();
+        let best = if against <= -CONVINCING { by_all } else { by_sure };
+        // Holds can seem to overlap that did not, since a timer's lateness is known only on average.
+        let lowest = (1..best)
+            .rev()
+            .take(2)
+            .take_while(|demand| net(*demand) >= CONVINCING)
+            .last()
+            .unwrap_or(best);
+        // Delays below that have another cause, such as opening connections, which may be theirs above it too.
+        let in_doubt: f32 =
+            self.by_demand.iter().take(lowest).map(|[votes, _]| votes.max(0.0)).sum();
+        (odds >= CONVINCING + in_doubt.min(10.0 * CONVINCING)).then_some(lowest as u32)
     }
+}
+
+/// The highest sum of the votes from some demand up, and the lowest demand whose sum is within `slack` of that.
+fn best_split(demands: Range<usize>, slack: f32, votes: impl Fn(usize) -> f32) -> (f32, usize) {
+    let (mut sum, mut best) = (0.0, (0.0f32, demands.start));
+    for demand in demands.rev() {
+        sum += votes(demand);
+        if sum >= best.0 - slack {
+            best = (sum.max(best.0), demand);
+        }
+    }
+    best
 }
 
 /// The vote of each request. Both lists are in order, and `releases` has the clients that gave up too.
@@ -106,12 +133,8 @@ pub(super) fn votes(requests: &[Request], releases: &[Micros]) -> Vec<Vote> {
         if matches!(request.nature, Nature::Lockable | Nature::Attached) {
             return Vote::default();
         } else if duration < PROMPT {
-            let is_lucky = last_release
-                .is_some_and(|at| ((request.start - at) as f32) <= knob("IDLE", 3000.0));
-            return Vote {
-                weight: if is_lucky { -knob("LUCKY", 0.3) } else { -knob("ROOM", 1.0) },
-                is_lucky,
-            };
+            let is_lucky = last_release.is_some_and(|at| request.start - at <= 2 * PROMPT);
+            return Vote { weight: if is_lucky { -LUCKY } else { -1.0 }, is_lucky };
         }
         let Some(gap) = last_release
             .filter(|at| *at >= request.start && duration >= DELAYED)
@@ -119,8 +142,7 @@ pub(super) fn votes(requests: &[Request], releases: &[Micros]) -> Vec<Vote> {
         else {
             return Vote::default();
         };
-        let lateness = (duration as f32 / DELAYED as f32).ln().min(CONVINCING) * knob("INST", 1.0)
-            + knob("INST0", 0.0);
+        let lateness = (duration as f32 / DELAYED as f32).ln().min(CONVINCING);
         let Some((all, prompt)) =
             kinds.get(&request.kind).filter(|_| request.nature == Nature::Read)
         else {
@@ -131,25 +153,16 @@ pub(super) fn votes(requests: &[Request], releases: &[Micros]) -> Vec<Vote> {
         let next_prompt = prompt.get(prompt.partition_point(|at| *at <= request.start + PROMPT));
         if next_prompt.is_some_and(|at| *at < request.end - DELAYED) && gap <= PROMPT {
             // The same statement came later and was served at once, so the database was not slow.
-            Vote::of(lateness * knob("OVER", 0.5))
+            Vote::of(lateness / 2.0)
         } else if is_apart && (*all <= 2 || !prompt.is_empty()) {
             // Both are chances in a millisecond: of ending so soon after a release by accident, and
             // by having waited for it. One in five that waited still ends later than that.
             let during = released - releases[..released].partition_point(|at| *at < request.start);
             let by_accident = during as f32 * MILLISECOND as f32 / duration as f32;
-            Vote::of((0.2 + 0.8 * still_idle(gap.max(HANDOVER)) / by_accident).ln())
+            Vote::of((0.2 + 0.8 * handed_over_after(gap.max(HANDOVER)) / by_accident).ln())
         } else {
             Vote::default()
         }
     };
     requests.iter().map(vote).collect()
-}
-
-pub(super) fn knob(name: &'static str, default: f32) -> f32 {
-    thread_local!(static K: std::cell::RefCell<HashMap<&'static str, f32>> = Default::default());
-    K.with(|k| {
-        *k.borrow_mut().entry(name).or_insert_with(|| {
-            std::env::var(name).map_or(default, |v| v.parse().unwrap_or(default))
-        })
-    })
 }
