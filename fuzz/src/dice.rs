@@ -1,7 +1,7 @@
 //! Choices that follow from the input's hash, so that an input is a plain log or statement and
 //! still fails the same way every time.
 
-use crate::hash;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Long enough for quadratic time to pass the timeout.
 const STRETCHED_BYTES: usize = 512 << 10;
@@ -12,11 +12,11 @@ pub struct Dice(u64);
 
 impl Dice {
     pub fn new(input: &[u8]) -> Self {
-        Self(hash::stable(0, input))
+        Self(xxh3_64_with_seed(input, 0))
     }
 
     pub fn below(&mut self, limit: usize) -> usize {
-        self.0 = hash::stable(self.0, b"next");
+        self.0 = xxh3_64_with_seed(b"next", self.0);
         (self.0 % limit as u64) as usize
     }
 

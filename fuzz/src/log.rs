@@ -1,12 +1,12 @@
 //! What holds for the decoder on any bytes.
 
-use crate::decode::{Bookmark, DamageKind, Decoded, Decoder, Record};
+use holdtime_log::{Bookmark, DamageKind, Decoded, Decoder, LATEST_TIMESTAMP, Record};
+
 use crate::dice::Dice;
-use crate::time::LATEST_TIMESTAMP;
 
 #[derive(Debug, PartialEq)]
 enum Found {
-    Record { offset: u64, record: Record<'static> },
+    Record { offset: u64, record: Box<Record<'static>> },
     Damage { offset: u64, length: u64, kind: DamageKind },
 }
 
@@ -46,10 +46,10 @@ fn read(log: &[u8], feed: Feed, dice: &mut Dice) -> Vec<Found> {
                 (decoder, restarted_at) = (restart(&decoder), place);
             }
         }
-        match decoder.next() {
-            Decoded::Record { offset, record } => {
-                assert!(record.time().is_none_or(|at| (0..LATEST_TIMESTAMP).contains(&at)));
-                found.push(Found::Record { offset, record: record.into_owned() });
+        match decoder.step() {
+            Decoded::Record(record, offset) => {
+                assert!((0..LATEST_TIMESTAMP).contains(&record.time()));
+                found.push(Found::Record { offset, record: record.into_owned().into() });
             }
             Decoded::Damage(damage) => {
                 let (offset, length, kind) = (damage.offset, damage.length, damage.kind);

@@ -1,19 +1,31 @@
 //! What holds for the scanner, tags and shapes on any text.
 
+use std::rc::Rc;
+
+use holdtime_core::dialect::Side;
+use holdtime_core::sql::{
+    Access, Effect, LONGEST_SHOWN_BYTES, Scanner, Shape, Shapes, TagKeys, listed_keys, tidy,
+    trace_id,
+};
+
 use crate::dice::Dice;
-use crate::sql::{Access, Effect, LONGEST_SHOWN_BYTES, Scanner, Shape, Shapes, tag};
 
 const COMMIT: Effect = Effect::End { commit: true, chain: false };
 
 pub fn check(text: &[u8]) {
-    let mut scanner = Scanner::default();
+    check_side(Side::MySql, text);
+    check_side(Side::Postgres, text);
+}
+
+fn check_side(side: Side, text: &[u8]) {
+    let mut scanner = Scanner::new(side);
     scanner.scan(text);
     let (digest, has_parameters) = (scanner.digest().to_vec(), scanner.has_parameters());
     assert!(!digest.starts_with(b" ") && !digest.ends_with(b" ") && !digest.ends_with(b";"));
     assert!(digest.len() <= 2 * text.len());
-    assert!(!has_parameters || text.contains(&b'?'));
+    assert!(!has_parameters || text.contains(&b'?') || text.contains(&b'$'));
     check_comments(&scanner, text);
-    check_skim(text);
+    check_skim(side, text);
 
     let tagged = [b"/* conn_tag:first */", text].concat();
     scanner.scan(&tagged);
@@ -26,28 +38,28 @@ pub fn check(text: &[u8]) {
         b'\'' | b'\\' => [Some(byte), Some(byte)],
         _ => [Some(byte), None],
     });
-    let quoted =
-        [b"DO '", &escaped.flatten().collect::<Vec<_>>()[..], b"' #conn_tag:last"].concat();
+    let opening: &[u8] = if side == Side::Postgres { b"DO E'" } else { b"DO '" };
+    let quoted = [opening, &escaped.flatten().collect::<Vec<_>>(), b"' -- conn_tag:last"].concat();
     scanner.scan(&quoted);
     assert_eq!(scanner.digest(), b"DO ?", "a string reached the digest");
     assert_eq!(conn_tag(&scanner, &quoted).as_deref(), Some(&b"last"[..]));
 
-    check_shape(&digest);
+    check_shape(side, &digest);
     let mut dice = Dice::new(text);
     if dice.below(8) == 0 {
-        shape(&dice.nest(&digest));
+        shape(side, &dice.nest(&digest));
     }
     if let Some(long) = dice.stretch(text) {
         scanner.scan(&long);
         check_comments(&scanner, &long);
-        shape(scanner.digest());
+        shape(side, scanner.digest());
     }
 }
 
 /// Whatever it has seen before, the cache gives what a scan does.
-fn check_skim(text: &[u8]) {
+fn check_skim(side: Side, text: &[u8]) {
     let (mut quick, mut full, mut shapes) =
-        (Scanner::default(), Scanner::default(), Shapes::new(&[]));
+        (Scanner::new(side), Scanner::new(side), Shapes::new(side, Rc::default()));
     let with_digits =
         |digit| text.iter().map(move |&byte| if byte.is_ascii_digit() { digit } else { byte });
     for text in
@@ -73,19 +85,19 @@ fn check_comments(scanner: &Scanner, text: &[u8]) {
             _ => panic!("a comment without an opener"),
         }
     }
-    assert!(tag::trace_id(scanner.comments(text)).is_none_or(|id| id.len() <= 64));
-    let keys = || scanner.comments(text).flat_map(tag::keys);
-    assert!(keys().all(|key| !key.is_empty() && key.iter().copied().all(tag::is_key)));
-    assert_eq!(conn_tag(scanner, text).is_some(), keys().any(|key| key == b"conn_tag"));
-    if let Some(Ok(key)) = keys().last().map(str::from_utf8) {
-        let value = tag::find(scanner.comments(text), &[key.into()]);
+    assert!(trace_id(scanner.comments(text)).is_none_or(|id| id.len() <= 64));
+    let keys = || scanner.comments(text).flat_map(listed_keys);
+    if let Some(key) = keys().last() {
+        let value = TagKeys::new(&[key]).find(scanner.comments(text)).map(|(value, _)| value);
         assert!(value.is_some_and(|value| !value.is_empty()), "a listed key has no value");
     }
 }
 
-fn check_shape(digest: &[u8]) {
-    let alone = shape(digest);
+fn check_shape(side: Side, digest: &[u8]) {
+    let alone = shape(side, digest);
     assert!(alone.text.len() <= 3 * LONGEST_SHOWN_BYTES + 16);
+    assert!(alone.tables().len() <= 4);
+    assert!(str::from_utf8(&tidy(digest)).is_ok(), "bytes that are no text are shown");
     assert!(!alone.ends_in_write || alone.access == Access::Write);
     assert!(!alone.is_plain_select || alone.access.is_read());
     assert!(!alone.only_sets_autocommit || !alone.is_multi_statement);
@@ -94,20 +106,20 @@ fn check_shape(digest: &[u8]) {
     }
 
     // In lower case, between two more statements, it does the same.
-    let wrapped = shape(&[b"BEGIN;", &digest.to_ascii_lowercase()[..], b";COMMIT"].concat());
+    let wrapped = shape(side, &[b"BEGIN;", &digest.to_ascii_lowercase()[..], b";COMMIT"].concat());
     assert!(wrapped.is_multi_statement && wrapped.effects[0] == Effect::Begin);
     // An open quote, or a stored program, takes in what follows.
     let creates = digest.windows(6).any(|word| word.eq_ignore_ascii_case(b"CREATE"));
-    if !creates && !digest.contains(&b'`') {
+    if !creates && !digest.contains(&b'`') && !digest.contains(&b'"') {
         assert_eq!(wrapped.effects, [&[Effect::Begin], &alone.effects[..], &[COMMIT]].concat());
         assert_eq!((wrapped.access, wrapped.has_at_sign), (alone.access, alone.has_at_sign));
     }
 }
 
 fn conn_tag(scanner: &Scanner, text: &[u8]) -> Option<Vec<u8>> {
-    tag::find(scanner.comments(text), &["conn_tag".into()]).map(Into::into)
+    TagKeys::new(&["conn_tag"]).find(scanner.comments(text)).map(|(value, _)| value.into())
 }
 
-fn shape(digest: &[u8]) -> std::rc::Rc<Shape> {
-    Shapes::new(&["version".into()]).get(digest, false)
+fn shape(side: Side, digest: &[u8]) -> Rc<Shape> {
+    Shapes::new(side, Rc::default()).get(digest, false)
 }

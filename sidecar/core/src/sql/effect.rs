@@ -4,7 +4,7 @@ use sqlparser::dialect::{MySqlDialect, PostgreSqlDialect};
 
 use super::access::Access;
 use super::ends::Ends;
-use super::words::{contains, cut, head, is_any, split, tokens, words};
+use super::words::{contains, cut, head, is_any, split, starts_with, tokens, words};
 use crate::dialect::Side;
 
 /// A text with more keeps the first half of this many, and the last.
@@ -43,6 +43,8 @@ pub(super) struct Outcome {
     pub access: Access,
     pub last_access: Access,
     pub has_ddl: bool,
+    /// It begins with a statement that sets a variable.
+    pub is_set: bool,
     pub statements: usize,
 }
 
@@ -65,6 +67,8 @@ const NOTHING: Kind = Kind::Other(&[], Access::None);
 /// How to read one side's statements.
 struct Grammar {
     parser: &'static dyn sqlparser::dialect::Dialect,
+    /// What the proxy takes to set a variable.
+    set_verbs: &'static [&'static str],
     kind: fn(&[&str]) -> Kind,
     /// Whether a CREATE statement has a body with semicolons of its own.
     has_body: fn(&[u8]) -> bool,
@@ -72,6 +76,7 @@ struct Grammar {
 
 const MYSQL: Grammar = Grammar {
     parser: &MySqlDialect {},
+    set_verbs: &["SET "],
     kind: mysql,
     has_body: |create| {
         let mut opening = tokens(create).take_while(|token| *token != b"(");
@@ -81,6 +86,7 @@ const MYSQL: Grammar = Grammar {
 
 const POSTGRES: Grammar = Grammar {
     parser: &PostgreSqlDialect {},
+    set_verbs: &["SET ", "RESET "],
     kind: postgres,
     has_body: |create| contains(create, "BEGIN ATOMIC"),
 };
@@ -172,7 +178,8 @@ impl Outcome {
             });
             (access, statements) = (access.max(last_access), statements + 1);
         }
-        Self { effects: effects.into_vec(), access, last_access, has_ddl, statements }
+        let is_set = grammar.set_verbs.iter().any(|verb| starts_with(digest, verb));
+        Self { effects: effects.into_vec(), access, last_access, has_ddl, is_set, statements }
     }
 }
 

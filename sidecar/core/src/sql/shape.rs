@@ -36,7 +36,7 @@ pub struct Shape {
     pub selects_kept_variables: bool,
     /// Begins with SELECT and takes no locks: the proxy runs it with autocommit on.
     pub is_plain_select: bool,
-    /// Begins with SET.
+    /// Begins with SET, or with PostgreSQL's RESET.
     pub is_set: bool,
     /// `SET autocommit=…` and nothing else: the one SET that reaches a backend and pins nothing.
     pub only_sets_autocommit: bool,
@@ -89,13 +89,13 @@ impl Shape {
         side: Side,
         settings: &Settings,
     ) -> Self {
-        let Outcome { effects, access, last_access, has_ddl, statements } =
+        let Outcome { effects, access, last_access, has_ddl, is_set, statements } =
             Outcome::of(digest, side);
         let matches = |rule: &&TextRule| match rule.test {
             TextTest::StartsWith(text) => starts_with(digest, text),
             TextTest::Contains(text) => contains(digest, text),
         };
-        let (is_set, has_at_sign) = (starts_with(digest, "SET "), digest.contains(&b'@'));
+        let has_at_sign = digest.contains(&b'@');
         let is_lone_set = is_set && statements == 1;
         let tidied = tidy(digest);
         let one_row = with_one_row(&tidied);
@@ -205,6 +205,9 @@ mod tests {
             let shape = shape_on(Side::Postgres, text);
             assert_eq!((&shape.effects[..], shape.access), (*effects, *access), "{text}");
         }
+        assert!(
+            shape_on(Side::Postgres, "RESET lock_timeout").is_set && !shape("RESET REPLICA").is_set
+        );
         let lock = shape_on(Side::Postgres, "/* t */ select pg_advisory_lock($1)");
         assert!(lock.has_parameters && actions(lock) == [Pin(PinCause::AdvisoryLock)]);
         assert_eq!(actions(shape_on(Side::Postgres, "SELECT pg_advisory_unlock(1)")), []);

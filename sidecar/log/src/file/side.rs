@@ -11,23 +11,21 @@ pub(crate) fn log_of<'a>(
     first: FirstRecord,
     folder: impl Iterator<Item = (&'a str, FirstRecord)> + Clone,
 ) -> Log {
-    if first.is_side_shown {
+    // An audit log with no client of either side has admin sessions, which are the MySQL side's.
+    if first.is_side_shown || first.log.is_audit {
         return first.log;
     }
-    let is_audit = first.log.is_audit;
     let shown =
         folder.filter(|(_, other)| other.is_side_shown).map(|(base, other)| (base, other.log));
-    if let Some((_, log)) =
-        shown.clone().find(|(own, log)| *own == base && log.is_audit == is_audit)
-    {
+    if let Some((_, log)) = shown.clone().find(|(own, log)| *own == base && !log.is_audit) {
         return log;
     }
-    // The side that has its other log here, and lacks this one.
+    // The side that has its audit log here, and no events log.
     let has = |side, is_audit| shown.clone().any(|(_, log)| log == Log { side, is_audit });
-    let lacks = |side| has(side, !is_audit) && !has(side, is_audit);
+    let lacks = |side| has(side, true) && !has(side, false);
     match (lacks(Side::MySql), lacks(Side::Postgres)) {
-        (true, false) => Log { side: Side::MySql, is_audit },
-        (false, true) => Log { side: Side::Postgres, is_audit },
+        (true, false) => Log { side: Side::MySql, is_audit: false },
+        (false, true) => Log { side: Side::Postgres, is_audit: false },
         _ => first.log,
     }
 }

@@ -59,6 +59,27 @@ impl Parts {
         Self { done: done.into_iter().collect(), latest, listed: Listed::default() }
     }
 
+    /// A release that knows more kinds of record can find an earlier first record in the file that
+    /// was being read. Gives that part's new id, if its file has at least `size` bytes.
+    pub fn identify_anew(&mut self, entries: &[(&Entry, bool)], size: u64) -> Option<PartId> {
+        let latest = self.latest.filter(|latest| !self.done.contains_key(latest))?;
+        let ids = entries
+            .iter()
+            .filter_map(|(entry, _)| Some((entry, PartId::of(entry, entry.first()?))));
+        if ids.clone().any(|(_, id)| id == latest) {
+            return None;
+        }
+        let (_, id) = ids.into_iter().find(|(entry, id)| {
+            entry.is_original()
+                && entry.stamp.size >= size
+                && id.number == latest.number
+                && id.first_time <= latest.first_time
+                && !self.done.contains_key(id)
+        })?;
+        self.latest = Some(id);
+        self.latest
+    }
+
     /// Takes in the files with the log's base name, each with whether it has records of this log.
     /// Gives those that have grown since they were finished, with their length then and now.
     pub fn update(&mut self, entries: &[(&Entry, bool)]) -> Vec<(PathBuf, Range<u64>)> {

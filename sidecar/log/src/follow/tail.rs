@@ -57,6 +57,8 @@ struct Live {
     original_inode: Option<u64>,
     has_lost_original: bool,
     has_new_bytes: bool,
+    /// It comes from a checkpoint, and has had no listing yet.
+    is_resumed: bool,
     failing_since: Option<Micros>,
     /// The parts that have been read from since the latest checkpoint.
     unsaved: BTreeSet<PartId>,
@@ -85,7 +87,7 @@ impl Tail {
             is_orphaned: file.is_orphaned,
             is_finished: file.is_finished,
         });
-        let (times, live) = (LastTimes::new(read_to), Live::default());
+        let (times, live) = (LastTimes::new(read_to), Live { is_resumed: true, ..Live::default() });
         Self { base, log, parts, place, written_at, times, live }
     }
 
@@ -140,6 +142,11 @@ impl Tail {
 
     /// Takes in a listing of the files with its base name, each with whether it has this log.
     pub fn update(&mut self, entries: &[(&Entry, bool)]) {
+        if let Some(place) =
+            self.place.as_mut().filter(|_| std::mem::take(&mut self.live.is_resumed))
+        {
+            place.id = self.parts.identify_anew(entries, place.known_size).unwrap_or(place.id);
+        }
         self.live.added_late.extend(self.parts.update(entries));
         self.live.doubted = None;
         let has_lost_file = std::mem::take(&mut self.live.has_lost_file);

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::decode::{Decoded, Decoder};
 use crate::file::{Bytes, FirstRecord, LogFile, unpack};
-use crate::time::Micros;
+use crate::time::{Micros, SECOND};
 
 /// Read at each end of a file: some hundreds of records.
 const END_BYTES: u64 = 64 << 10;
@@ -23,11 +25,13 @@ pub(super) struct Outline {
 }
 
 impl Outline {
-    /// A stream can be read only once, so its outline is its first instant.
-    pub fn of(file: &LogFile, first: FirstRecord) -> Self {
+    /// A stream can be read only once, so its outline is its first instant. To find the end of a
+    /// compressed file takes a pass over all of it, which is left out if the file was last written
+    /// before `apart_until`: up to then, no other file can overlap it.
+    pub fn of(file: &LogFile, first: FirstRecord, apart_until: Micros) -> Self {
         let mut outline = Self { from: first.time, to: first.time, ..Self::default() };
         if let Bytes::Path(path) = &file.bytes
-            && let Ok([head, tail]) = read_ends(path, first.offset)
+            && let Ok([head, tail]) = read_ends(path, first.offset, first.time..apart_until)
         {
             let (head, tail) = (outline.add(&head), outline.add(&tail));
             let trim = |times: &[Micros]| usize::from(times.len() >= ENOUGH_TO_TRIM);
@@ -72,8 +76,8 @@ impl Outline {
     }
 }
 
-/// The bytes from `first_offset` on, and the last bytes. A compressed file is read whole for those.
-fn read_ends(path: &Path, first_offset: u64) -> io::Result<[Vec<u8>; 2]> {
+/// The bytes from `first_offset` on, and the last bytes.
+fn read_ends(path: &Path, first_offset: u64, apart: Range<Micros>) -> io::Result<[Vec<u8>; 2]> {
     let mut file = File::open(path)?;
     let (mut plain, is_compressed) = unpack(file.try_clone()?)?;
     let mut head = Vec::new();
@@ -83,6 +87,8 @@ fn read_ends(path: &Path, first_offset: u64) -> io::Result<[Vec<u8>; 2]> {
     if !is_compressed {
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(END_BYTES)))?;
         (plain, tail) = (Box::new(file), Vec::new());
+    } else if apart.contains(&file.metadata()?.mtime().saturating_add(1).saturating_mul(SECOND)) {
+        return Ok([head, tail]);
     }
     while let Ok(1..) = plain.by_ref().take(16 * END_BYTES).read_to_end(&mut tail) {
         tail.drain(..tail.len().saturating_sub(END_BYTES as usize));

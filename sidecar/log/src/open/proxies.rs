@@ -10,7 +10,7 @@ use super::outline::Outline;
 use super::series::Series;
 use crate::file::{FirstRecord, LogFile, log_of};
 use crate::record::{Log, Side};
-use crate::time::LATENESS;
+use crate::time::{LATENESS, Micros};
 
 /// The logs of one proxy.
 pub struct ProxyLogs {
@@ -109,13 +109,14 @@ fn by_proxy(mut logs: BTreeMap<Log, Vec<Member>>) -> Vec<Files> {
 
 fn chains(mut members: Vec<Member>) -> Vec<Chain> {
     members.sort_by_key(|member| member.first.time);
-    let (mut chains, is_alone) = (Vec::<Chain>::new(), members.len() == 1);
-    for member in members {
-        // To outline a compressed file takes a pass over all of it.
-        let outline = match is_alone && member.file.is_compressed {
-            true => Outline::default(),
-            false => Outline::of(&member.file, member.first),
+    let (mut chains, mut members) = (Vec::<Chain>::new(), members.into_iter().peekable());
+    while let Some(member) = members.next() {
+        let apart_until = match members.peek() {
+            _ if chains.iter().any(|chain| chain.last().to > member.first.time) => 0,
+            Some(next) => next.first.time + LATENESS,
+            None => Micros::MAX,
         };
+        let outline = Outline::of(&member.file, member.first, apart_until);
         let open = chains.iter_mut().filter(|chain| chain.admits(&member, &outline));
         match open.max_by_key(|chain| (chain.last().agreement(&outline), chain.last().to)) {
             Some(chain) => chain.push(member, outline),

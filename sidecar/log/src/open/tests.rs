@@ -100,6 +100,15 @@ fn a_folder_with_both_sides_gives_both_and_passes_over_other_files() {
 }
 
 #[test]
+fn an_audit_log_of_admin_sessions_is_not_taken_for_that_of_the_postgres_side() {
+    let found = counts(&[
+        ("a.00000001", audit("Admin_Connect_OK", 1, "a:1", T0)),
+        ("q.00000001", events(Format::PostgresJson, "b:1", 0..3)),
+    ]);
+    assert_eq!(found, [[(AUDIT, 1), (POSTGRES_EVENTS, 3)]]);
+}
+
+#[test]
 fn simple_queries_to_an_unusual_port_take_their_side_from_later_records_or_their_sql() {
     let plain = events(Format::Postgres, "a:1", 0..50);
     let last = |command, text: &[u8]| {

@@ -263,3 +263,16 @@ fn the_logs_of_both_sides_are_followed_in_step_and_across_a_restart() {
     assert_eq!(counts, expected.map(|(side, is_audit, count)| ((side, is_audit), count)).into());
     assert!(reads > 20 && watcher.read_to().is_none());
 }
+
+#[test]
+fn a_place_is_kept_though_its_writer_did_not_know_the_files_first_record() {
+    let mut world = World::new();
+    world.write_records(4);
+    world.catch_up();
+    let mut places = world.watcher.places();
+    let part = &mut places.logs[0].file.as_mut().unwrap().part;
+    (part.first_time, part.fingerprint) = (part.first_time + 10 * MILLISECOND, 1);
+    world.write_records(2);
+    world.watch(Start::At(places));
+    assert_eq!(world.outcome(), (6, vec![]));
+}
