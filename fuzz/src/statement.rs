@@ -65,7 +65,9 @@ fn check_skim(side: Side, text: &[u8]) {
     for text in
         [&with_digits(b'0').collect::<Vec<_>>(), &with_digits(b'1').collect::<Vec<_>>(), text, text]
     {
+        // A shape is kept from its second use on.
         let shape = shapes.of_text(text, &mut quick);
+        shapes.of_text(text, &mut quick);
         full.scan(text);
         assert_eq!(shape.id, shapes.get(full.digest(), full.has_parameters()).id);
         assert!(quick.comments(text).eq(full.comments(text)));

@@ -374,7 +374,7 @@ mod tests {
         let (mut scanner, mut shapes) =
             (Scanner::new(Side::MySql), Shapes::new(Side::MySql, Default::default()));
         let long = "a ".repeat(4 * KEPT_DIGEST_BYTES);
-        for text in ["COMMIT", long.as_str(), "COMMIT"] {
+        for text in ["COMMIT", "COMMIT", long.as_str(), "COMMIT"] {
             shapes.of_text(text.as_bytes(), &mut scanner);
         }
         assert!(scanner.digest.capacity() <= KEPT_DIGEST_BYTES);

@@ -59,7 +59,8 @@ pub fn excerpt(sql: &[u8], most: usize) -> String {
     let lossy =
         |text| String::from_utf8_lossy(text).trim_matches(char::REPLACEMENT_CHARACTER).to_owned();
     if sql.len() <= most {
-        return String::from_utf8_lossy(sql).into_owned();
+        return str::from_utf8(sql)
+            .map_or_else(|_| String::from_utf8_lossy(sql).into(), String::from);
     }
     let from =
         [b" FROM ", b" from "].into_iter().filter_map(|it| memchr::memmem::find(sql, it)).min();

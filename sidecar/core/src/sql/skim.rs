@@ -151,7 +151,7 @@ mod tests {
         fn what_is_recognised_is_what_a_scan_finds(texts in look_alikes(), side in select(&[Side::MySql, Side::Postgres][..])) {
             let (mut quick, mut full) = (Scanner::new(side), Scanner::new(side));
             let mut shapes = Shapes::new(side, Default::default());
-            for text in texts.iter().chain(&texts).map(String::as_bytes) {
+            for text in texts.iter().cycle().take(3 * texts.len()).map(String::as_bytes) {
                 let shape = shapes.of_text(text, &mut quick);
                 full.scan(text);
                 prop_assert_eq!(shape.id, shapes.get(full.digest(), full.has_parameters()).id);

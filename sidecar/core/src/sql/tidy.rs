@@ -81,19 +81,23 @@ pub fn tidy(digest: &[u8]) -> Cow<'_, [u8]> {
 /// A quick test that most digests pass. It may refuse one that is tidy.
 fn is_surely_tidy(digest: &[u8]) -> bool {
     let verbs = ["SELECT ", "INSERT ", "UPDATE ", "DELETE "];
-    let (mut digits, mut before, mut is_in_name) = (0, b' ', false);
-    verbs.iter().any(|verb| starts_with(digest, verb))
-        && digest.iter().all(|&byte| {
-            let is_quote = matches!(byte, b'`' | b'"');
-            digits = if byte.is_ascii_hexdigit() { digits + 1 } else { 0 };
-            let is_tidy = match is_word(byte) {
-                true => before != b'?' && (is_word(before) || !byte.is_ascii_digit()),
-                false => is_quote || (!is_in_name && (byte != b'-' || before == b' ')),
-            };
-            (before, is_in_name) = (byte, is_in_name != is_quote);
-            is_tidy && is_plain(byte) && digits < LONG_NUMBER
-        })
-        && !is_in_name
+    if !verbs.iter().any(|verb| starts_with(digest, verb)) {
+        return false;
+    }
+    // This runs over every new digest, and has no branch that depends on a byte.
+    let (mut is_tidy, mut digits, mut is_in_name) = (true, 0, false);
+    for (&before, &byte) in digest.iter().zip(&digest[1..]) {
+        let (is_quote, is_mark) = ((byte == b'`') | (byte == b'"'), !is_word(byte));
+        digits = (digits + 1) * usize::from(byte.is_ascii_hexdigit());
+        is_tidy &= is_plain(byte)
+            & (digits < LONG_NUMBER)
+            & (is_mark | (before != b'?'))
+            & (is_word(before) | !byte.is_ascii_digit())
+            & ((byte != b'-') | (before == b' '))
+            & !(is_in_name & is_mark & !is_quote);
+        is_in_name ^= is_quote;
+    }
+    is_tidy && !is_in_name
 }
 
 /// The length of what `rest` begins with, and how it is shown. `None` ends the text.

@@ -35,9 +35,15 @@ pub(super) fn cut(sql: &[u8], mark: u8) -> (&[u8], Option<&[u8]>) {
     (sql.trim_ascii(), None)
 }
 
-#[inline]
+/// Inlined, so that the keywords' lengths are constants.
+#[inline(always)]
 pub(super) fn is_any(token: &[u8], keywords: &[&str]) -> bool {
-    keywords.iter().any(|keyword| token.eq_ignore_ascii_case(keyword.as_bytes()))
+    for keyword in keywords {
+        if token.len() == keyword.len() && token.eq_ignore_ascii_case(keyword.as_bytes()) {
+            return true;
+        }
+    }
+    false
 }
 
 /// In any case.
