@@ -41,14 +41,21 @@ fn the_time_of_clients_that_gave_up_is_unseen_and_not_their_waiters() {
     for options in [&["--pool-size", "2"][..], &[]] {
         let report = Capture("client-gives-up").report(options);
         assert_eq!(report.top(), "unseen");
-        assert!(report.holds()["page"] < 0.05 && report.number("hold_seconds") < 6.5, "{:?}", report.holds());
+        assert!(
+            report.holds()["page"] < 0.05 && report.number("hold_seconds") < 6.5,
+            "{:?}",
+            report.holds()
+        );
     }
 }
 
 #[test]
 fn a_full_period_starts_when_the_first_request_began_to_wait() {
     let report = Capture("row-lock").report_with_settings();
-    let longest = items(&report.0["full_pools"]).iter().map(|it| number(&it["full_seconds"])).fold(0.0, f64::max);
+    let longest = items(&report.0["full_pools"])
+        .iter()
+        .map(|it| number(&it["full_seconds"]))
+        .fold(0.0, f64::max);
     assert!((17.6..=21.0).contains(&longest), "{longest}");
 }
 
@@ -56,7 +63,10 @@ fn a_full_period_starts_when_the_first_request_began_to_wait() {
 fn timeouts_on_a_hostgroup_with_no_server_are_no_full_pool() {
     for options in [&["--pool-size", "100"][..], &[]] {
         let report = Capture("empty-hostgroup").report(options);
-        assert_eq!((&report.0["full_pools"], &report.row("page")["pool_timeouts"]), (&json!([]), &json!(1)));
+        assert_eq!(
+            (&report.0["full_pools"], &report.row("page")["pool_timeouts"]),
+            (&json!([]), &json!(1))
+        );
         assert_every_tag_within(Capture("empty-hostgroup"), &report, 0.01);
         report.assert_warns("hostgroup 20");
     }
@@ -69,7 +79,16 @@ fn a_lock_pile_up_is_credited_to_its_root_and_other_time_to_no_one() {
         let report = Capture(name).report_with_settings();
         assert!(blocking(report.row(root)) > 0.7 * report.number("hold_seconds"), "{name}");
     }
-    for name in ["large-pool", "exhausted", "flash-sale", "flash-sale-fixed", "read-write-split", "sysbench", "rails", "pdo"] {
+    for name in [
+        "large-pool",
+        "exhausted",
+        "flash-sale",
+        "flash-sale-fixed",
+        "read-write-split",
+        "sysbench",
+        "rails",
+        "pdo",
+    ] {
         let report = Capture(name).report_with_settings();
         let share = report.rows().iter().map(blocking).sum::<f64>() / report.number("hold_seconds");
         assert!(share < 0.05, "{name}: {share}");
@@ -100,8 +119,13 @@ fn stock_drivers_are_followed() {
         assert!(score <= limit, "{name}: {score}");
     }
     // Their set-up statement pins, and has no tag, so only the total can be compared.
-    for (name, file) in [("hikari", "settings.json"), ("hikari-with-rule", "rules.cnf"), ("sqlalchemy-with-rule", "rules.cnf")] {
-        let report = Capture(name).report(&["--settings", &format!("{}/{file}", Capture(name).folder())]);
+    for (name, file) in [
+        ("hikari", "settings.json"),
+        ("hikari-with-rule", "rules.cnf"),
+        ("sqlalchemy-with-rule", "rules.cnf"),
+    ] {
+        let report =
+            Capture(name).report(&["--settings", &format!("{}/{file}", Capture(name).folder())]);
         let truth = number(&Capture(name).expected()["hold_seconds"]);
         assert_near(report.number("hold_seconds"), truth, 0.02 * truth);
     }
@@ -117,7 +141,11 @@ fn tags_are_read_as_applications_write_them() {
         ("tag-bare-comment", Some("comment")),
     ] {
         let report = Capture(name).report(&key.map_or(vec![], |key| vec!["--tag-key", key]));
-        assert_eq!(json!(report.holds().keys().collect::<Vec<_>>()), Capture(name).expected()["tag_names"], "{name}");
+        assert_eq!(
+            json!(report.holds().keys().collect::<Vec<_>>()),
+            Capture(name).expected()["tag_names"],
+            "{name}"
+        );
     }
 }
 
@@ -127,14 +155,19 @@ fn every_postgresql_behaviour_is_within_ten_milliseconds() {
         let mut errors = capture.errors(&capture.report(&[]));
         // It is the first, and the time to open the backend connection is in its duration.
         assert!(errors.remove("autocommit").unwrap().abs() < 0.05);
-        assert!(errors.len() > 15 && errors.values().all(|error| error.abs() <= 0.010), "{}: {errors:?}", capture.0);
+        assert!(
+            errors.len() > 15 && errors.values().all(|error| error.abs() <= 0.010),
+            "{}: {errors:?}",
+            capture.0
+        );
     }
 }
 
 #[test]
 fn a_postgresql_sale_is_attributed_in_a_calm_pool_and_a_full_one() {
     for capture in ["postgres-sale", "postgres-exhausted"].map(Capture) {
-        let scores = [capture.report_with_settings(), capture.report(&[])].map(|report| capture.misattributed(&report));
+        let scores = [capture.report_with_settings(), capture.report(&[])]
+            .map(|report| capture.misattributed(&report));
         println!("{:28} {:4.1}% with settings, {:4.1}% without", capture.0, scores[0], scores[1]);
         assert!(scores.iter().all(|score| *score <= 5.0), "{}: {scores:?}", capture.0);
     }

@@ -13,15 +13,24 @@ pub fn document(text: &str) -> Result<Value, String> {
     }
 }
 
-/// `SELECT * FROM global_variables` as the `mysql` client prints it, with tabs or with bars.
+/// `SELECT * FROM global_variables` as the `mysql` client prints it, or as another exports it.
 fn variables_table(text: &str) -> Option<Value> {
-    let rows =
-        text.lines().filter_map(|line| line.trim_matches(['|', ' ']).split_once(['\t', '|']));
-    let variables: Vec<_> = rows
-        .map(|(name, value)| (name.trim(), value))
-        .filter(|(name, _)| name.starts_with("mysql-") || name.starts_with("pgsql-"))
-        .collect();
+    let variables: Vec<_> = text.lines().filter_map(variable).collect();
     (!variables.is_empty()).then(|| Value::from_iter(variables))
+}
+
+/// The name in one row of that table, and the value beside it.
+fn variable(line: &str) -> Option<(&str, &str)> {
+    let line = line.trim_matches(['|', ' ']);
+    // A value can have commas of its own.
+    let cells: Vec<_> = match line.contains(['\t', '|']) {
+        true => line.split(['\t', '|']).collect(),
+        false => line.splitn(2, [',', ';']).collect(),
+    };
+    let cells: Vec<_> = cells.into_iter().map(|cell| cell.trim().trim_matches('"')).collect();
+    let at =
+        cells.iter().position(|cell| cell.starts_with("mysql-") || cell.starts_with("pgsql-"))?;
+    Some((cells[at], cells.get(at + 1).or(cells[..at].last())?))
 }
 
 /// The admin interface gives every value as text; a file may give numbers and booleans.

@@ -69,6 +69,18 @@ fn the_admin_interfaces_table_is_read_in_both_forms() {
 }
 
 #[test]
+fn that_table_is_read_as_other_clients_export_it() {
+    for text in [
+        "\"mysql-keep_multiplexing_variables\",\"a,b\"",
+        "mysql-keep_multiplexing_variables;a,b",
+        "1\tmysql-keep_multiplexing_variables\ta,b\tnote",
+        "a,b\tmysql-keep_multiplexing_variables",
+    ] {
+        assert_eq!(mysql(text).unwrap().keep_multiplexing_variables, ["a", "b"], "{text}");
+    }
+}
+
+#[test]
 fn errors_name_the_cause() {
     for (text, cause) in [
         ("{\"mysql-multiplexing\": \"maybe\"}", "mysql-multiplexing: expected true or false"),
