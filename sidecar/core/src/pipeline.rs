@@ -205,9 +205,10 @@ impl Pipeline {
 
     #[inline]
     fn step(&mut self, next: Ordered, at: Micros) {
-        if at >= self.next_step {
+        if at >= self.next_step && at > LONG_AGO {
             // The replay is brought to the step first, as it would be in a log that is being followed.
-            let step = at.div_euclid(STEP) * STEP;
+            let step =
+                if self.next_step == LONG_AGO { at } else { at - (at - self.next_step) % STEP };
             self.replay.step(Ordered::Tick(step.max(self.replay.now())));
             self.next_step = step + STEP;
             // What ran all through a silence is logged just after it.

@@ -1,5 +1,7 @@
 //! How many holds each request found ahead of it, and how many certainly overlapped.
 
+use std::cmp::Ordering;
+
 use crate::replay::Request;
 use crate::time::{MILLISECOND, Micros};
 
@@ -33,13 +35,40 @@ impl Demand<'_> {
     }
 }
 
-/// The most holds that were certainly attached at once, given when each was by, and when each ended.
-/// Both are in order, and `held` were attached before them all.
-pub(super) fn certain_peak(held: usize, attached: &[Micros], released: &[Micros]) -> u32 {
-    let (mut peak, mut ended) = (0, 0);
+/// The most holds that were certainly attached at once.
+#[derive(Clone, Copy, Default)]
+pub(super) struct CertainPeak {
+    pub holds: u32,
+    /// How often the count rose to that.
+    times: u32,
+}
+
+impl CertainPeak {
+    /// A count that is reached again and again, and never passed, is most likely a limit.
+    pub fn is_a_ceiling(self) -> bool {
+        self.times >= 10
+    }
+
+    /// With that of another period.
+    pub fn and(self, other: Self) -> Self {
+        match self.holds.cmp(&other.holds) {
+            Ordering::Less => other,
+            Ordering::Equal => Self { times: self.times.saturating_add(other.times), ..self },
+            Ordering::Greater => self,
+        }
+    }
+}
+
+/// Given when each hold was attached by, and when each ended. Both are in order, and `held` were
+/// attached before them all.
+pub(super) fn certain_peak(held: usize, attached: &[Micros], released: &[Micros]) -> CertainPeak {
+    let (mut peak, mut ended) = (CertainPeak { holds: 1, times: 0 }, 0);
     for (earlier, at) in attached.iter().enumerate() {
         ended += released[ended..].iter().take_while(|it| **it <= at + SHORTEST_OVERLAP).count();
-        peak = peak.max((held + earlier + 1).saturating_sub(ended));
+        peak = peak.and(CertainPeak {
+            holds: (held + earlier + 1).saturating_sub(ended) as u32,
+            times: 1,
+        });
     }
-    peak as u32
+    peak
 }

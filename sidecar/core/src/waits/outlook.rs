@@ -1,6 +1,6 @@
 //! Which of a pool's unsettled requests found it full.
 
-use super::demand::{Demand, certain_peak};
+use super::demand::{CertainPeak, Demand, certain_peak};
 use super::free::FreeConnections;
 use super::queue::Queue;
 use super::size::{self, Vote, Votes};
@@ -26,7 +26,7 @@ pub(super) struct Books<'a> {
 #[derive(Clone, Default)]
 pub(super) struct Learnt {
     /// The most holds that certainly overlapped.
-    pub peak: u32,
+    pub peak: CertainPeak,
     pub votes: Votes,
     /// It is inferred, for want of a given one.
     pub size: Option<u32>,
@@ -40,7 +40,7 @@ pub(super) struct Outlook {
     /// The demand from which on it is full now.
     pub full_at: Option<u32>,
     /// The most holds that certainly overlap.
-    pub peak: u32,
+    pub peak: CertainPeak,
     /// The free connections and the unsettled releases together, in order.
     pub releases: Vec<Micros>,
     /// The requests' indexes in order of their starts.
@@ -102,7 +102,7 @@ impl Outlook {
             .filter(|(it, _)| it.start < earliest)
             .for_each(|(_, vote)| *vote = Vote::default());
         Self {
-            peak: certain_peak(held, &certain, releases).max(1),
+            peak: certain_peak(held, &certain, releases),
             demand: counter.found_by(requests, &by_start),
             timeouts: timeouts.collect(),
             releases: all_releases,
@@ -127,11 +127,11 @@ impl Outlook {
         };
         let may_be_full =
             !self.timeouts.is_empty() || self.votes.iter().any(|vote| vote.is_for_full());
-        let least = learnt.peak.max(self.peak);
+        let least = learnt.peak.and(self.peak);
         let inferred = || {
             let now = (may_be_full || learnt.size.is_some())
                 .then(|| tally(learnt.votes.clone(), u32::MAX).full_at(least));
-            now.flatten().or(learnt.size.map(|size| size.max(least)))
+            now.flatten().or(learnt.size.map(|size| size.max(least.holds)))
         };
         let size = given_size.or_else(inferred);
         let early = size.filter(|_| may_be_full).and_then(|size| {
@@ -141,8 +141,9 @@ impl Outlook {
         });
         self.size =
             size.map(|connections| PoolSize { connections, is_inferred: given_size.is_none() });
-        self.full_at =
-            early.or(size).map(|at| if is_clearly_more(self.peak, at) { self.peak } else { at });
+        self.full_at = early
+            .or(size)
+            .map(|at| if is_clearly_more(self.peak.holds, at) { self.peak.holds } else { at });
         early.is_some()
     }
 
@@ -165,8 +166,11 @@ impl Outlook {
         };
         let seems_to_have_room =
             self.size.is_none_or(|size| is_clearly_more(size.connections, found));
+        let was_seen_waiting = request.attached.since > request.start;
         request.attached.length() > 0
-            && (is_full || (seems_to_have_room && books.queue.was_full_before(request.start)))
+            && (is_full
+                || was_seen_waiting
+                || (seems_to_have_room && books.queue.was_full_before(request.start)))
     }
 }
 

@@ -116,13 +116,13 @@ impl PoolBooks {
             self.releases.drain(..released);
         }
         if count > 0 {
-            self.learnt.peak = self.learnt.peak.max(outlook.peak);
+            self.learnt.peak = self.learnt.peak.and(outlook.peak);
             self.learnt.size =
                 outlook.size.filter(|size| size.is_inferred).map(|size| size.connections);
             settled.size = outlook.size;
-            settled.is_over_size = outlook
-                .size
-                .is_some_and(|it| !it.is_inferred && is_clearly_more(outlook.peak, it.connections));
+            settled.is_over_size = outlook.size.is_some_and(|it| {
+                !it.is_inferred && is_clearly_more(outlook.peak.holds, it.connections)
+            });
         }
         let timeouts = outlook.timeouts.iter().filter(|(end, _)| *end <= frontier);
         timeouts.for_each(|(_, found)| self.learnt.votes.add(*found, Vote::TIMEOUT));

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+use super::demand::CertainPeak;
 use super::running::{HANDOVER, PROMPT, handed_over_after};
 use crate::replay::{Nature, Request};
 use crate::time::{MILLISECOND, Micros};
@@ -72,15 +73,17 @@ impl Votes {
         }
     }
 
-    /// The lowest demand, from `least` up, that the votes best put the first waiter at. `None` if
+    /// The lowest demand, from the peak up, that the votes best put the first waiter at. `None` if
     /// they do not show a full pool.
-    pub fn full_at(&self, least: u32) -> Option<u32> {
+    pub fn full_at(&self, peak: CertainPeak) -> Option<u32> {
         let net =
             |demand: usize| self.by_demand.get(demand).map_or(0.0, |[votes, lucky]| votes + lucky);
-        let (least, levels) = (least as usize, self.by_demand.len());
+        let (least, levels) = (peak.holds as usize, self.by_demand.len());
         // A few votes for room may be of connections that were on their way to a busy worker.
-        let (_, by_sure) =
-            best_split(least..levels, CONVINCING, |demand| self.by_demand[demand][0]);
+        let lowest_within =
+            |slack| best_split(least..levels, slack, |demand| self.by_demand[demand][0]).1;
+        let is_at_peak = peak.is_a_ceiling() && lowest_within(2.0 * CONVINCING) == least;
+        let by_sure = if is_at_peak { least } else { lowest_within(CONVINCING / 3.0) };
         let (odds, by_all) = best_split(least..levels, 0.0, net);
         // Behind a short queue everyone is served soon, and seems lucky. Behind a long one few are.
         let against: f32 = (by_sure + SHORT_QUEUE..by_all).map(net).sum();
