@@ -60,7 +60,7 @@ counts! {
     under_partial_logging,
     /// Statements replayed under query rules that cannot be followed.
     under_unfollowed_rules,
-    /// Statements replayed while neither an audit log nor snapshots showed disconnects.
+    /// Times that statements had come while neither an audit log nor snapshots showed disconnects.
     unaudited,
     /// Statements that the proxy's memory buffer dropped.
     lost_statements,

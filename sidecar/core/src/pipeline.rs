@@ -209,7 +209,7 @@ impl Pipeline {
             // The replay is brought to the step first, as it would be in a log that is being followed.
             let step =
                 if self.next_step == LONG_AGO { at } else { at - (at - self.next_step) % STEP };
-            self.replay.step(Ordered::Tick(step.max(self.replay.now())));
+            self.replay.pass_to(step.max(self.replay.now()));
             self.next_step = step + STEP;
             // What ran all through a silence is logged just after it.
             self.run_later_stages(if let Ordered::Tick(_) = next {

@@ -89,6 +89,9 @@ pub struct Hold {
     pub transaction_began: Option<Micros>,
     /// That transaction's tag, once it has one.
     pub transaction_tag: Option<Tag>,
+    /// The tag that it falls back on: that of the COMMIT AND CHAIN which opened it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opening_tag: Option<Tag>,
     /// What the transaction has done while it has no tag, in order.
     pub untagged: Vec<(Window, Step)>,
     /// Each pin with the tag that is charged for it.

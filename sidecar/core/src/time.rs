@@ -95,6 +95,17 @@ impl Intervals {
         candidates.filter_map(move |it| window.clip(*it))
     }
 
+    /// The same, with each pause of up to this length filled in.
+    pub fn joined(&self, longest_pause: Micros) -> Self {
+        let mut periods = self.0.clone();
+        periods.dedup_by(|next, last| {
+            let is_near = next.since - last.until <= longest_pause;
+            last.until = if is_near { next.until } else { last.until };
+            is_near
+        });
+        Self(periods)
+    }
+
     /// The period that has this moment.
     pub fn containing(&self, at: Micros) -> Option<Window> {
         let index = self.0.partition_point(|it| it.until <= at);

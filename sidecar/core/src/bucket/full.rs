@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::Bucket;
+use super::{Bucket, Queue};
 use crate::pool::Hostgroup;
 use crate::tag::Tag;
 use crate::time::{Micros, SECOND, Window};
@@ -53,32 +53,20 @@ impl Bucket {
     }
 
     fn periods_of_waiting(&self) -> Vec<FullPeriod> {
-        let mut periods = Vec::<FullPeriod>::new();
-        for (hostgroup, queue) in &self.queues {
-            for wait in queue.full.iter() {
-                match periods.last_mut() {
-                    Some(last)
-                        if last.hostgroup == *hostgroup
-                            && wait.since - last.period.until <= LONGEST_PAUSE =>
-                    {
-                        last.period.until = wait.until;
-                        last.full += wait.length();
-                    }
-                    _ => periods.push(FullPeriod {
-                        hostgroup: hostgroup.clone(),
-                        period: wait,
-                        full: wait.length(),
-                        pool_timeouts: 0,
-                    }),
-                }
-            }
-        }
-        for full in &mut periods {
-            let during =
-                self.queues[&full.hostgroup].timeouts.range(full.period.since..=full.period.until);
-            full.pool_timeouts = during.map(|(_, count)| count).sum();
-        }
-        periods
+        let of_queue = |(hostgroup, queue): (&Hostgroup, &Queue)| {
+            let full_period = |period: Window| FullPeriod {
+                hostgroup: hostgroup.clone(),
+                period,
+                full: queue.full.within(period).map(Window::length).sum(),
+                pool_timeouts: queue
+                    .timeouts
+                    .range(period.since..=period.until)
+                    .map(|(_, count)| count)
+                    .sum(),
+            };
+            queue.full.joined(LONGEST_PAUSE).iter().map(full_period).collect::<Vec<_>>()
+        };
+        self.queues.iter().flat_map(of_queue).collect()
     }
 
     /// Even a pool of one is held all through a full period. One that is not for a tenth of it had

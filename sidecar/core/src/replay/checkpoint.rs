@@ -4,7 +4,7 @@ use super::connection::{Connection, Transaction};
 use super::context::Context;
 use super::session::Session;
 use crate::event::SessionKey;
-use crate::hold::{Activity, Execution, HoldId, Outcome, Pin, Span};
+use crate::hold::{Activity, Execution, HoldId, Pin, Span};
 use crate::pool::{Hostgroup, Pool};
 use crate::saved::{self, Step};
 use crate::sql::Access;
@@ -19,13 +19,6 @@ impl Session {
     ) -> (saved::Session, Vec<HoldId>) {
         let (mut holds, mut ids) = (Vec::new(), Vec::new());
         for mut connection in self.connections.drain(..) {
-            if let Some(lapse) =
-                connection.lapses_at(&context.settings).filter(|_| connection.has_lapsed)
-            {
-                connection.idle_until(lapse, NEVER, &context.settings);
-                connection.release(Outcome::Unknown, context);
-                continue;
-            }
             let untagged = connection.transaction.as_ref().filter(|open| open.owner.is_none());
             let untagged = connection
                 .spans
@@ -41,6 +34,7 @@ impl Session {
                 since: connection.since,
                 idle_since,
                 transaction_began: transaction.as_ref().map(|open| open.began),
+                opening_tag: transaction.as_ref().and_then(|open| open.opener.clone()),
                 transaction_tag: transaction.and_then(|open| open.owner),
                 untagged: untagged.iter().map(|span| (span.time, step(span))).collect(),
                 pins: connection
@@ -89,9 +83,10 @@ impl Session {
                 Pool::new(Hostgroup { id: Some(hold.hostgroup), ..side.clone() }, &hold.server);
             let mut connection = Connection::attached(&pool, stored.id, hold.since, context);
             connection.is_new = false;
-            connection.transaction = hold
-                .transaction_began
-                .map(|began| Transaction::under_way(hold.transaction_tag.clone(), began));
+            connection.transaction = hold.transaction_began.map(|began| Transaction {
+                opener: hold.opening_tag.clone(),
+                ..Transaction::under_way(hold.transaction_tag.clone(), began)
+            });
             for &(time, step) in &hold.untagged {
                 connection.idle_since = time.since;
                 connection.record(time.until, connection.holder(), activity(step), false);

@@ -16,6 +16,8 @@ pub(super) struct Context {
     pub settings: Rc<Settings>,
     /// From when every statement is known. Whatever happened before that is not.
     pub known_since: Micros,
+    /// When sessions were last ended by a restart, or forgotten. A new one may be from just then.
+    pub forgotten_at: Micros,
     pub holds: u64,
     pub out: Replayed,
 }
@@ -24,6 +26,11 @@ impl Context {
     pub fn new_hold(&mut self) -> HoldId {
         self.holds += 1;
         HoldId(self.holds)
+    }
+
+    /// From when a session that has only now been seen has surely been silent.
+    pub fn silent_since(&self) -> Micros {
+        self.known_since.max(self.forgotten_at)
     }
 
     pub fn counts(&mut self) -> &mut Counts {

@@ -67,7 +67,7 @@ impl Suspected {
         let (hold, tag) = (context.new_hold(), self.tag.unwrap_or_else(Tag::untagged));
         let before = self.first_record.filter(|_| is_proven && !self.could_open);
         if let Some(gap) =
-            before.map(|at| Window::new(context.known_since, at)).filter(|it| it.length() > 0)
+            before.map(|at| Window::new(context.silent_since(), at)).filter(|it| it.length() > 0)
         {
             let changes =
                 [PoolChange::Request(Request::attached(hold, gap.since)), PoolChange::Release(gap)];

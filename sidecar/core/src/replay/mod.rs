@@ -69,6 +69,7 @@ pub(crate) struct Replay {
     /// Audit records from before any statement. What they say depends on when those begin.
     first_logins: Vec<Audit>,
     has_audit_records: bool,
+    has_new_statements: bool,
     /// Once the statements have ended: the sessions that may still hold something.
     last_holders: Option<Vec<SessionKey>>,
     identity: Identity,
@@ -81,6 +82,7 @@ impl Replay {
             dialect: side.dialect(),
             settings,
             known_since: LONG_AGO,
+            forgotten_at: LONG_AGO,
             holds: 0,
             out: Replayed::default(),
         };
@@ -97,6 +99,7 @@ impl Replay {
             observed_since: LONG_AGO,
             first_logins: Vec::new(),
             has_audit_records: false,
+            has_new_statements: false,
             last_holders: None,
             identity: Identity::default(),
             last_snapshot: None,
@@ -173,14 +176,25 @@ impl Replay {
             Ordered::Silence(location) if self.holds_anything() => {
                 self.context.out.evidence.fault(Fault::Silence, location.as_ref());
             }
-            Ordered::Tick(now) if self.observed.is_some() => self.advance(now),
-            Ordered::Silence(_) | Ordered::Tick(_) => {}
+            Ordered::Tick(now) => {
+                self.count_what_is_missing();
+                self.pass_to(now);
+            }
+            Ordered::Silence(_) => {}
             Ordered::StatementsEnded(audit) => self.statements_ended(audit),
+        }
+    }
+
+    /// Lets time pass, unless the proxy is not observed.
+    pub fn pass_to(&mut self, now: Micros) {
+        if self.observed.is_some() {
+            self.advance(now);
         }
     }
 
     /// The sources have ended. Whatever is still open is charged up to their last record.
     pub fn finish(&mut self) {
+        self.count_what_is_missing();
         self.stop(Ending::SourcesEnded);
     }
 
@@ -331,14 +345,21 @@ impl Replay {
         counts.under_assumed_settings += u64::from(!settings.is_given);
         counts.under_partial_logging += u64::from(settings.logs_partially());
         counts.under_unfollowed_rules += u64::from(settings.has_unfollowed_rules());
-        if !self.sessions.is_audited && !self.sessions.are_listed {
-            self.count_unaudited();
-        }
+        self.has_new_statements = true;
         self.advance(statement.end);
         self.sessions.run(statement, &mut self.context);
     }
 
-    fn count_unaudited(&mut self) {
+    /// Notes what the statements so far have lacked. That is known only once every log has been read
+    /// up to them: a stream can have its audit log last.
+    fn count_what_is_missing(&mut self) {
+        self.sessions.count_late(&mut self.context);
+        if !std::mem::take(&mut self.has_new_statements)
+            || self.sessions.is_audited
+            || self.sessions.are_listed
+        {
+            return;
+        }
         let evidence = &mut self.context.out.evidence;
         evidence.counts.unaudited += 1;
         if evidence.unaudited_proxies.is_empty() {
@@ -448,6 +469,7 @@ impl Replay {
         (self.observed, self.statements) =
             (self.observed.map(shifted), self.statements.map(shifted));
         self.context.known_since += by;
+        self.context.forgotten_at += by;
         (self.now, self.latest_start) = (self.now + by, (LONG_AGO, 0));
     }
 
@@ -464,13 +486,8 @@ impl Replay {
             .filter(|it| it.in_transaction() && it.last_seen >= at - IN_FLOW);
         let is_cut = in_flow.count() >= 2 && (at < last || self.context.holds >= 100);
         let audit = audit.unwrap_or(Window::new(NEVER, LONG_AGO));
-        if !self.has_audit_records
-            && audit.since < NEVER
-            && audit.since > last + UNRELATED
-            && self.sessions.is_audited
-        {
+        if !self.has_audit_records && audit.since < NEVER && audit.since > last + UNRELATED {
             self.sessions.is_audited = false;
-            self.count_unaudited();
             self.finish();
         } else if is_cut && (at < last || audit.until > last + 3 * SECOND / 2) {
             self.context.counts().stopped_early += u64::from(audit.until > last + 3 * SECOND / 2);

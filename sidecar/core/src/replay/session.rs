@@ -367,7 +367,7 @@ impl Session {
             let is_left =
                 is_first && statement.is_bare_end && context.dialect.answers_needless_commit;
             if is_left {
-                let since = context.known_since.min(statement.start);
+                let since = context.silent_since().min(statement.start);
                 let mut connection = Connection::attached(&statement.pool, self.id, since, context);
                 let tag = statement.tag.clone().unwrap_or_else(Tag::unseen);
                 connection.transaction = Some(Transaction::under_way(Some(tag), since));

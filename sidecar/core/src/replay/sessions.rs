@@ -39,6 +39,8 @@ pub(super) struct Sessions {
     timers: BTreeSet<(Micros, SessionKey)>,
     /// No timer is earlier. It is asked far more often than one is due.
     next_timer: Micros,
+    /// Those that began with a statement, and have not been counted as older than the log.
+    without_login: Vec<SessionKey>,
     /// The sessions that the latest restart is thought to have ended.
     lost_in_restart: HashSet<SessionKey>,
     /// Two proxies' sessions are among these, so a repeated id proves nothing.
@@ -58,8 +60,11 @@ impl Sessions {
         let Some(session) = found else { return };
         self.pauses.span(session.last_seen.min(statement.start));
         context.counts().sessions += u64::from(!session.has_spoken);
-        if !session.seen_from_start && session.has_spoken {
-            count_late(session, context);
+        if !session.seen_from_start
+            && !session.has_spoken
+            && self.without_login.len() < MOST_SESSIONS
+        {
+            self.without_login.push(key);
         }
         session.run(statement, context);
         let due = session.due(&context.settings);
@@ -155,6 +160,17 @@ impl Sessions {
         let highest_id = std::mem::take(&mut self.pauses).highest_id;
         self.pauses.saw_id(highest_id);
         self.audit_reach = (0, 0);
+    }
+
+    /// Every log has been read up to now, so a session whose login has not come has none in them.
+    pub fn count_late(&mut self, context: &mut Context) {
+        for key in self.without_login.drain(..) {
+            self.all
+                .get_mut(&key)
+                .filter(|it| !it.seen_from_start)
+                .into_iter()
+                .for_each(|it| count_late(it, context));
+        }
     }
 
     pub fn end_all(&mut self, at: Micros, ending: Ending, context: &mut Context) {
@@ -265,7 +281,7 @@ impl Sessions {
         let lost = self.by_silence(|session| session.last_seen <= before);
         self.lost_in_restart = lost.iter().copied().collect();
         lost.into_iter().for_each(|key| self.end(key, before, Ending::Vanished, context));
-        context.known_since = context.known_since.max(self.pauses.latest());
+        context.forgotten_at = self.pauses.latest();
     }
 
     fn evict(&mut self, keep: usize, now: Micros, context: &mut Context) {
@@ -285,7 +301,7 @@ impl Sessions {
             context.counts().evicted_sessions += u64::from(holds);
             self.end(key, now, Ending::Vanished, context);
         }
-        context.known_since = now;
+        context.forgotten_at = now;
     }
 
     fn remove(&mut self, key: SessionKey) -> Option<Box<Session>> {

@@ -117,7 +117,7 @@ impl FreeConnections {
                 || self.in_use.within(*period).map(Window::length).sum::<Micros>()
                     > period.length() / 2
         };
-        let full: Intervals = full.iter().filter(is_serving).collect();
+        let full: Intervals = full.joined(SHORTEST_UNSEEN).iter().filter(is_serving).collect();
         let parts = idle
             .iter()
             .flat_map(|idle| full.within(Window::new(idle.since.max(known.since), idle.until)));

@@ -3,7 +3,7 @@
 use super::demand::{CertainPeak, Demand, certain_peak};
 use super::free::FreeConnections;
 use super::queue::Queue;
-use super::size::{self, Vote, Votes};
+use super::size::{self, CONVINCING, Vote, Votes};
 use crate::hold::PoolSize;
 use crate::replay::{Nature, Request};
 use crate::time::{CLOCK_NOISE, Micros};
@@ -130,13 +130,14 @@ impl Outlook {
         let least = learnt.peak.and(self.peak);
         let inferred = || {
             let now = (may_be_full || learnt.size.is_some())
-                .then(|| tally(learnt.votes.clone(), u32::MAX).full_at(least));
+                .then(|| tally(learnt.votes.clone(), u32::MAX).full_at(least, CONVINCING));
             now.flatten().or(learnt.size.map(|size| size.max(least.holds)))
         };
         let size = given_size.or_else(inferred);
+        // This charges much time to no one that is known, so it takes far more evidence.
         let early = size.filter(|_| may_be_full).and_then(|size| {
             tally(Votes::default(), size)
-                .full_at(self.peak)
+                .full_at(self.peak, 4.0 * CONVINCING)
                 .filter(|early| is_clearly_more(size, *early))
         });
         self.size =
@@ -158,7 +159,10 @@ impl Outlook {
                 books.free.had_waiters(request.start)
             }
             // Others that were ahead of it may have ended before the log begins.
-            Some(_) if request.start < books.known_since && request.nature != Nature::Lockable => {
+            Some(_)
+                if request.start < books.known_since - CLOCK_NOISE
+                    && request.nature != Nature::Lockable =>
+            {
                 found > 0 && has_run_full
             }
             // The count can be a little off, so just below the limit a statement's own timing decides.

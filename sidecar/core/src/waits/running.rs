@@ -34,7 +34,10 @@ pub(super) struct Kind {
     pub is_quick: bool,
     /// Of its waiters' durations. Every kind waits about as long, so this orders kinds by speed.
     pub low_decile: Micros,
-    /// Its shortest duration, if so many were served at once that it can hardly run for less.
+    /// It is not far quicker than the slowest kind, so it can be what has a connection for long.
+    pub may_be_slow: bool,
+    /// It can hardly run for less: its shortest duration if many were served at once, or else half
+    /// of what it takes longer than the quickest kind.
     pub least: Micros,
     /// It is a read, and enough of it were served at once to show how long it takes.
     is_steady: bool,
@@ -60,18 +63,45 @@ impl Kind {
         // Slow kinds are lucky as often, though it does not show.
         let luck = waiters().filter(|duration| **duration < PROMPT).count() as f32
             / waiters().count() as f32;
-        let kind = |(nature, mut durations, shortest): (Nature, Vec<Micros>, Micros)| {
-            let tenth = durations.len() / 10;
-            let low_decile =
-                if durations.is_empty() { 0 } else { *durations.select_nth_unstable(tenth).1 };
-            let is_quick =
-                nature == Nature::Instant || (nature == Nature::Read && low_decile < PROMPT);
-            let is_often_lucky = luck * durations.len() as f32 >= 3.0;
-            let least = if is_often_lucky && shortest >= PROMPT { shortest } else { 0 };
-            let is_steady = is_often_lucky && nature == Nature::Read;
-            Self { is_quick, low_decile, least, is_steady, times: RunningTimes::default() }
+        let low_deciles: Vec<_> =
+            all.iter_mut().map(|(_, durations, _)| low_decile(durations)).collect();
+        // Only kinds with some waiters to go by say how much of a duration is waiting.
+        let common = || {
+            all.iter().zip(&low_deciles).filter(|(kind, _)| kind.1.len() >= 10).map(|(_, low)| *low)
         };
-        all.into_iter().map(kind).collect()
+        let (quickest, slowest) = (common().min().unwrap_or(0), common().max().unwrap_or(0));
+        let kind = |((nature, durations, shortest), &low_decile): (
+            &(Nature, Vec<Micros>, Micros),
+            &Micros,
+        )| {
+            let is_quick =
+                *nature == Nature::Instant || (*nature == Nature::Read && low_decile < PROMPT);
+            let is_often_lucky = luck * durations.len() as f32 >= 3.0;
+            let slower_by = low_decile - quickest;
+            let least = match is_often_lucky {
+                true => *shortest,
+                false
+                    if durations.len() >= 10
+                        && quickest >= PROMPT
+                        && slower_by * 2 >= slowest - quickest =>
+                {
+                    slower_by / 2
+                }
+                false => 0,
+            };
+            Self {
+                is_quick,
+                low_decile,
+                may_be_slow: !is_quick
+                    && (*nature != Nature::Read
+                        || durations.len() < 10
+                        || slower_by * 20 >= slowest - quickest),
+                least: if least >= PROMPT && !is_quick { least } else { 0 },
+                is_steady: is_often_lucky && *nature == Nature::Read,
+                times: RunningTimes::default(),
+            }
+        };
+        all.iter().zip(&low_deciles).map(kind).collect()
     }
 
     /// Whether it may have run this long. One that is seen to run at a steady speed does not take
@@ -98,6 +128,10 @@ impl Default for RunningTimes {
     fn default() -> Self {
         Self([0; BINS])
     }
+}
+
+fn low_decile(durations: &mut [Micros]) -> Micros {
+    if durations.is_empty() { 0 } else { *durations.select_nth_unstable(durations.len() / 10).1 }
 }
 
 fn bin(time: Micros) -> usize {

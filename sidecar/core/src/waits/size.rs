@@ -15,8 +15,12 @@ use crate::time::{MILLISECOND, Micros};
 
 /// One that takes this long has been held up, though perhaps only by a busy processor.
 const DELAYED: Micros = 10 * MILLISECOND;
+/// If nothing is released for half of this long, the database may have frozen.
+const STALL: Micros = 20 * DELAYED;
 /// The votes must give odds of a hundred to one for a full pool.
-const CONVINCING: f32 = 4.6;
+pub(super) const CONVINCING: f32 = 4.6;
+/// No single stall is convincing: a lock on a table, or a database that froze, looks the same.
+const ONE_EVENT: f32 = 0.75 * CONVINCING;
 /// The weight of being served at once just after a release, against 1 with no release near. In a
 /// full pool up to three newcomers in four have that luck.
 const LUCKY: f32 = 0.3;
@@ -74,8 +78,8 @@ impl Votes {
     }
 
     /// The lowest demand, from the peak up, that the votes best put the first waiter at. `None` if
-    /// they do not show a full pool.
-    pub fn full_at(&self, peak: CertainPeak) -> Option<u32> {
+    /// their sum is less than is `needed`.
+    pub fn full_at(&self, peak: CertainPeak, needed: f32) -> Option<u32> {
         let net =
             |demand: usize| self.by_demand.get(demand).map_or(0.0, |[votes, lucky]| votes + lucky);
         let (least, levels) = (peak.holds as usize, self.by_demand.len());
@@ -98,7 +102,7 @@ impl Votes {
         // Delays below that have another cause, such as opening connections, which may be theirs above it too.
         let in_doubt: f32 =
             self.by_demand.iter().take(lowest).map(|[votes, _]| votes.max(0.0)).sum();
-        (odds >= CONVINCING + in_doubt.min(10.0 * CONVINCING)).then_some(lowest as u32)
+        (odds >= needed + in_doubt.min(10.0 * CONVINCING)).then_some(lowest as u32)
     }
 }
 
@@ -146,13 +150,20 @@ pub(super) fn votes(requests: &[Request], releases: &[Micros]) -> Vec<Vote> {
             return Vote::default();
         };
         let lateness = (duration as f32 / DELAYED as f32).ln().min(CONVINCING);
+        let first_release = releases[..released].partition_point(|at| *at < request.start);
+        // Those that end together may all have been behind one lock, or one stall of the database.
+        let is_apart = request.end - std::mem::replace(&mut last_delayed, request.end) > DELAYED;
         let Some((all, prompt)) =
             kinds.get(&request.kind).filter(|_| request.nature == Nature::Read)
         else {
-            return Vote::of(lateness);
+            let is_no_stall =
+                duration < STALL || releases[first_release] < request.start + duration / 2;
+            return Vote::of(if is_no_stall {
+                lateness
+            } else {
+                lateness.min(ONE_EVENT) * f32::from(is_apart)
+            });
         };
-        // Those that end together count once: they may all have been behind one lock, or one stall.
-        let is_apart = request.end - std::mem::replace(&mut last_delayed, request.end) > DELAYED;
         let next_prompt = prompt.get(prompt.partition_point(|at| *at <= request.start + PROMPT));
         if next_prompt.is_some_and(|at| *at < request.end - DELAYED) && gap <= PROMPT {
             // The same statement came later and was served at once, so the database was not slow.
@@ -160,9 +171,13 @@ pub(super) fn votes(requests: &[Request], releases: &[Micros]) -> Vec<Vote> {
         } else if is_apart && (*all <= 2 || !prompt.is_empty()) {
             // Both are chances in a millisecond: of ending so soon after a release by accident, and
             // by having waited for it. One in five that waited still ends later than that.
-            let during = released - releases[..released].partition_point(|at| *at < request.start);
-            let by_accident = during as f32 * MILLISECOND as f32 / duration as f32;
-            Vote::of((0.2 + 0.8 * handed_over_after(gap.max(HANDOVER)) / by_accident).ln())
+            let by_accident =
+                (released - first_release) as f32 * MILLISECOND as f32 / duration as f32;
+            Vote::of(
+                (0.2 + 0.8 * handed_over_after(gap.max(HANDOVER)) / by_accident)
+                    .ln()
+                    .min(ONE_EVENT),
+            )
         } else {
             Vote::default()
         }

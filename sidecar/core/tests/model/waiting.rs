@@ -115,16 +115,31 @@ fn a_slow_database_is_not_taken_for_a_full_pool() {
 }
 
 #[test]
-fn a_lone_waiter_is_found_without_a_pool_size() {
+fn a_waiter_is_found_without_a_pool_size_once_it_is_not_the_only_one() {
     let mut log = Log::default();
-    log.run(0, 1, "[hog] BEGIN");
-    log.run(0, 2, "[hog] BEGIN");
-    log.run(900, 1, "COMMIT");
-    log.run(100, 3, "[victim] SELECT a FROM t").end = at(902);
-    log.run(1500, 2, "COMMIT");
+    for start in [0, 2000] {
+        log.run(start, 1, "[hog] BEGIN");
+        log.run(start, 2, "[hog] BEGIN");
+        log.run(start + 900, 1, "COMMIT");
+        log.run(start + 100, 3, "[victim] SELECT a FROM t").end = at(start + 902);
+        log.run(start + 1500, 2, "COMMIT");
+    }
     let report = log.report();
-    assert_eq!((report.states("victim"), report.waiting()), ([1, 0, 0], 801 * MILLISECOND));
+    assert_eq!((report.states("victim"), report.waiting()), ([2, 0, 0], 1602 * MILLISECOND));
     assert_eq!(report.0.pools.values().next().unwrap().size.unwrap().connections, 2);
+}
+
+#[test]
+fn a_database_that_froze_is_no_full_pool() {
+    let mut all = jobs(2000, true);
+    for job in all.iter_mut().filter(|job| (5 * SECOND..5_200_000).contains(&job.arrival)) {
+        job.running += 7 * SECOND - job.arrival + job.arrival % 9_000;
+    }
+    all.retain(|job| !(5_200_000..7_100_000).contains(&job.arrival));
+    let (log, truth) = serve(&all, 1000, "page");
+    for report in [log.report(), log.with_settings("max_connections=1000").report()] {
+        assert_eq!((report.of("page").hold(), report.of("unseen").hold()), (truth, 0));
+    }
 }
 
 #[test]
@@ -162,7 +177,7 @@ fn statements_that_are_logged_long_after_they_filled_the_pool_get_their_time() {
 #[test]
 fn what_fills_the_pool_and_is_never_logged_is_unseen() {
     let report = one_connection_left().with_settings("max_connections=10").report();
-    assert_within(10, report.of("unseen").hold(), 9 * report.waiting());
+    assert_within(10, report.of("unseen").hold(), 9 * 30 * SECOND);
     assert_eq!(report.states("page")[0] / 100, 2);
     report.assert_reason(|it| matches!(it, Reason::Unseen(_)) && it.may_hide_a_breach());
 }
