@@ -236,8 +236,18 @@ impl Pipeline {
         }
     }
 
+    fn listed_until(&self) -> Micros {
+        let snapshot = self.last_snapshot().filter(|snapshot| !snapshot.is_other_proxy);
+        snapshot.map_or(LONG_AGO, |snapshot| snapshot.at + LOOKAHEAD)
+    }
+
     fn situation(&self, now: Micros) -> Situation<'_> {
-        Situation { now, known_since: self.replay.known_since(), settings: self.replay.settings() }
+        Situation {
+            now,
+            known_since: self.replay.known_since(),
+            listed_until: self.listed_until(),
+            settings: self.replay.settings(),
+        }
     }
 
     /// With `NEVER` they settle everything.
@@ -247,6 +257,7 @@ impl Pipeline {
         let situation = Situation {
             now,
             known_since: self.replay.known_since(),
+            listed_until: self.listed_until(),
             settings: self.replay.settings(),
         };
         let is_last = now == NEVER;

@@ -319,12 +319,12 @@ impl Session {
 
     /// The list shows no connection in the hostgroup of `listed`. With none, the session was reset.
     fn detach(&mut self, listed: Option<&Pool>, at: Micros, context: &mut Context) {
-        let last_seen = self.last_seen;
-        // The list looks only at the connection of the latest statement.
+        let last_pool = self.last_pool.as_ref();
+        // The list looks only at the connection of the latest statement that reached a backend.
         let is_shown = |it: &mut Connection| {
             listed.is_none_or(|pool| {
                 pool.hostgroup == it.pool.hostgroup
-                    && (it.idle_since >= last_seen || it.is_from_snapshot)
+                    && (last_pool.is_none_or(|last| *last == it.pool) || it.is_from_snapshot)
             })
         };
         for mut connection in self.connections.extract_if(.., is_shown) {

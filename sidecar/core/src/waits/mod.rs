@@ -65,6 +65,8 @@ pub(crate) struct Situation<'a> {
     pub now: Micros,
     /// Nothing is known of the pool before this.
     pub known_since: Micros,
+    /// Until then snapshots have shown every holder, so none is inferred.
+    pub listed_until: Micros,
     pub settings: &'a Settings,
 }
 
@@ -184,7 +186,9 @@ impl Waits {
             batch.full.extend(settled.full.iter().map(|period| (pool.hostgroup.clone(), period)));
             batch.sizes.extend(settled.size.map(|size| (pool.clone(), size)));
             batch.evidence.counts.over_pool_size += u64::from(settled.is_over_size);
-            unseen.extend(settled.unseen.into_iter().map(|period| (pool, period)));
+            let unlisted = Window::new(situation.listed_until, NEVER);
+            let periods = settled.unseen.into_iter().filter_map(|period| period.clip(unlisted));
+            unseen.extend(periods.map(|period| (pool, period)));
         }
         for queue in self.queues.values_mut() {
             queue.proven_full.forget_before(forgotten.min(frontier));
