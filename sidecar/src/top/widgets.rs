@@ -7,7 +7,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Text};
 use ratatui::widgets::{Row, Table, Widget};
 
-use crate::render::text::printable;
+use crate::render::text::{duration, printable};
 use crate::render::top::Top;
 use crate::render::top::layout::{self, GRANT_HEADING, KILL_WARNING, TAG_HEADER};
 
@@ -15,7 +15,8 @@ const KEYS: &str = "space: pause   up, down: scroll   q: quit";
 const NUMBER_WIDTH: u16 = 7;
 /// A blank line, a heading and a header row.
 const TABLE_HEAD: usize = 3;
-const LINES_PER_HOLD: usize = 3;
+/// With its table's head, and the warning below it.
+const ROOM_FOR_A_HOLD: usize = TABLE_HEAD + 4;
 const MOST_WAITER_ROWS: usize = 2;
 
 pub(super) struct View {
@@ -53,10 +54,13 @@ impl View {
             );
         }
         self.chains(&mut page);
-        let rows = (page.height() / 4).max(1);
+        let spare =
+            |page: &Page<'_, '_>| page.height().saturating_sub(TABLE_HEAD + ROOM_FOR_A_HOLD);
+        let rows = (page.height() / 4).min(spare(&page)).max(1);
         let tags = top.tags.iter().take(rows).map(|it| layout::tag_cells(it, page.width()));
         page.table("Connections held", &TAG_HEADER, 0, tags.collect());
-        let waiters = layout::waiter_cells(top).into_iter().take(MOST_WAITER_ROWS);
+        let waiters =
+            layout::waiter_cells(top).into_iter().take(MOST_WAITER_ROWS.min(spare(&page)));
         page.table(
             "Waiting for a connection",
             &["count", "longest", "requests"],
@@ -84,18 +88,35 @@ impl View {
         }
     }
 
+    /// A KILL is wrapped and never cut, since its end says where to run it.
     fn holds(&self, page: &mut Page<'_, '_>) {
         let (top, width) = (&self.top, page.width());
-        let room = page.height().saturating_sub(TABLE_HEAD + 1) / LINES_PER_HOLD;
-        let shown: Vec<_> = top.holds.iter().skip(self.skipped).take(room).collect();
-        if shown.is_empty() {
+        let numbers = |age: &str, idle: &str| format!("{age:>7} {idle:>7} ");
+        let margin = numbers("", "");
+        let (mut lines, mut shown) = (Vec::new(), 0);
+        for hold in top.holds.iter().skip(self.skipped) {
+            let [what, last, kill] = layout::hold_lines(hold, width.saturating_sub(margin.len()));
+            let what = numbers(&duration(hold.age_seconds), &duration(hold.idle_seconds)) + &what;
+            let kill = match margin.len() + kill.len() <= width {
+                true => format!("{margin}{kill}"),
+                false => kill,
+            };
+            let mut more: Vec<_> =
+                [what, format!("{margin}{last}")].map(|it| Line::from(printable(&it))).into();
+            more.extend(wrapped(&kill, width, Style::new().cyan()));
+            if TABLE_HEAD + lines.len() + more.len() + 1 > page.height() {
+                break;
+            }
+            lines.extend(more);
+            shown += 1;
+        }
+        if shown == 0 {
             let note = if top.holds.is_empty() { "" } else { "(no room for the holds)" };
             return page.paragraph(note, Style::new().dim());
         }
-        let text_width = width.saturating_sub(2 * usize::from(NUMBER_WIDTH + 1));
-        let rows = shown.iter().flat_map(|hold| layout::hold_cells(hold, text_width));
-        let heading = layout::holds_heading(top, self.skipped, shown.len());
-        page.table(&heading, &["age", "idle", "hold"], 2, rows.collect());
+        let heading = Line::from(layout::holds_heading(top, self.skipped, shown)).bold();
+        let head = [Line::default(), heading, Line::from(numbers("AGE", "IDLE") + "HOLD").dim()];
+        page.put(TABLE_HEAD + lines.len(), Text::from_iter(head.into_iter().chain(lines)));
         page.paragraph(KILL_WARNING, Style::new().yellow());
     }
 }

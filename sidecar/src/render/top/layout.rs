@@ -230,7 +230,7 @@ pub(crate) fn holds_heading(top: &Top, skipped: usize, shown: usize) -> String {
 }
 
 /// Three rows of age, idle time and text.
-pub(crate) fn hold_cells(hold: &Hold, width: usize) -> [Vec<String>; 3] {
+fn hold_cells(hold: &Hold, width: usize) -> [Vec<String>; 3] {
     let [what, last, kill] = hold_lines(hold, width);
     let below = |text| vec![String::new(), String::new(), text];
     [vec![duration(hold.age_seconds), duration(hold.idle_seconds), what], below(last), below(kill)]
