@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::postgres::Postgres;
 use crate::proxy::{AUDITING, LOGGING, Proxy, run};
 use crate::rig::sidecar::holdtime;
+use crate::stage::{Mode, Stage, command};
 
 /// The findings that have one of these statuses, while a client sends tagged statements.
 async fn findings(proxy: &Proxy, statuses: &[&str]) -> Vec<Value> {
@@ -26,7 +28,7 @@ async fn findings(proxy: &Proxy, statuses: &[&str]) -> Vec<Value> {
         .as_array()
         .unwrap()
         .iter()
-        .filter(|finding| finding["check"] != "disk");
+        .filter(|finding| finding["check"] != "disk" && finding["check"] != "backend");
     findings
         .filter(|finding| statuses.contains(&finding["status"].as_str().unwrap()))
         .cloned()
@@ -97,4 +99,28 @@ pub async fn it_finds_a_deleted_log_and_hidden_holders() {
     let found = findings(&proxy, &["failed", "warning"]).await;
     assert_eq!(checks(&found), ["drift", "drift"], "{found:#?}");
     assert!(found[1]["message"].as_str().unwrap().contains("1 of warned (warning)"));
+}
+
+pub async fn with_no_log_it_turns_the_buffer_on_and_asks_the_backends_of_both_sides() {
+    let stage = Stage::new(Mode::Real, "", Some(Postgres::start().await)).await;
+    let (proxy, postgres) = (stage.proxy.as_ref().unwrap(), stage.postgres.as_ref().unwrap());
+    let user = &stage.database.name;
+    postgres.run(&[&format!("CREATE USER {user}")]).await;
+    let to_mend = || -> Vec<Value> {
+        let mut doctor =
+            command("doctor", &proxy.address(), &["--backend-user", user, "--format", "json"]);
+        let mut output: Value = serde_json::from_slice(&doctor.output().unwrap().stdout).unwrap();
+        let findings = std::mem::take(output["findings"].as_array_mut().unwrap());
+        findings.into_iter().filter(|finding| finding["fix"][0].is_string()).collect()
+    };
+    let found = to_mend();
+    assert_eq!(checks(&found), ["backend", "buffer", "idle_limit", "idle_limit"], "{found:#?}");
+    for grant in found[0]["fix"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()) {
+        match grant.contains("pg_") {
+            true => postgres.run(&[grant]).await,
+            false => drop(stage.database.as_root(grant).await),
+        }
+    }
+    mend(proxy, &found[1..]).await;
+    assert_eq!(to_mend(), [Value::Null; 0]);
 }

@@ -85,7 +85,10 @@ fn main() {
         ),
         (
             &["proxysql", "postgres"],
-            trials![top::the_postgresql_side_has_its_pins_its_root_and_its_kill(Real)],
+            trials![
+                top::the_postgresql_side_has_its_pins_its_root_and_its_kill(Real),
+                doctor::with_no_log_it_turns_the_buffer_on_and_asks_the_backends_of_both_sides
+            ],
         ),
         (&["promtool"], trials![promtool::a_scrape_with_hostile_tags_is_clean]),
         (&["proxysql"], on_proxy),

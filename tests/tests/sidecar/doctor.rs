@@ -13,17 +13,15 @@ const SOUND: &str = r#"mysql_variables = {
 fn faults(args: &[&str]) -> Vec<String> {
     let output = holdtime(&[&["doctor", "--format", "json"], args].concat()).output().unwrap();
     let findings: Value = serde_json::from_slice(&output.stdout).unwrap();
-    let findings = findings["findings"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|finding| finding["check"] != "disk");
-    let faults: Vec<_> =
+    let findings = findings["findings"].as_array().unwrap().iter();
+    let mut faults: Vec<_> =
         findings.filter(|f| f["status"] == "failed" || f["status"] == "warning").collect();
     assert_eq!(
         output.status.code(),
         Some(faults.iter().any(|fault| fault["status"] == "failed").into())
     );
+    // It depends on this machine's disk.
+    faults.retain(|fault| fault["check"] != "disk");
     let line = |fault: &Value| {
         let parts = [&fault["status"], &fault["check"], &fault["fix"][0]].map(Value::as_str);
         parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
@@ -48,9 +46,15 @@ fn a_sound_set_up_passes() {
 }
 
 #[test]
-fn a_stock_proxy_needs_its_logs_turned_on() {
+fn a_stock_proxy_needs_its_buffer_or_its_logs_turned_on() {
+    let (stock, empty) = ("mysql_variables = { threads = 4 }", Scratch::new());
     assert_eq!(
-        faults_of_cnf("mysql_variables = { threads = 4 }", &[]),
+        faults_of_cnf(stock, &[]),
+        ["warning buffer SET mysql-eventslog_buffer_history_size = 50000;"]
+    );
+    assert_eq!(faults_of_cnf(include_str!("../../../deploy/proxysql.cnf"), &[]), [""; 0]);
+    assert_eq!(
+        faults_of_cnf(stock, &["--log", empty.root()]),
         [
             "failed events_log SET mysql-eventslog_filename = 'queries.log';",
             "failed default_log SET mysql-eventslog_default_log = 1;",
@@ -109,15 +113,15 @@ fn the_logs_alone_show_sampling_a_missing_audit_log_and_missing_tags() {
             .contains(&"sampling".into())
     );
 
-    let renamed = Scratch::with_logs(capture.text(EVENTS).replace("conn_tag:", "job:"), &audit);
+    let renamed = Scratch::with_logs(capture.text(EVENTS).replace("conn_tag:", "task:"), &audit);
     let output = holdtime(&["doctor", "--log", renamed.root()]).output().unwrap();
     let text =
         String::from_utf8(output.stdout).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(
-        text.contains("FAILED tags: 0% of hold time") && text.contains("--tag-key job"),
+        text.contains("FAILED tags: 0% of hold time") && text.contains("--tag-key task"),
         "{text}"
     );
-    assert_eq!(faults(&["--log", renamed.root(), "--tag-key", "job"]), [""; 0]);
+    assert_eq!(faults(&["--log", renamed.root(), "--tag-key", "task"]), [""; 0]);
 }
 
 #[test]
@@ -136,6 +140,19 @@ fn what_it_cannot_reach_is_a_finding_and_nothing_is_changed() {
         ["failed admin"]
     );
     assert_refused(&["doctor"], &["--log"]);
+}
+
+#[test]
+fn retention_that_cannot_keep_the_disk_from_filling_fails() {
+    let (scratch, logs) = (Scratch::new(), Capture("flash-sale").folder());
+    let state = scratch.path("state");
+    let args = ["doctor", "--log", &logs, "--state-dir", &state, "--retain-size", "1000PB"];
+    let text = String::from_utf8(holdtime(&args).output().unwrap().stdout).unwrap();
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(
+        text.contains("FAILED disk: At their latest rate") && text.contains("ProxySQL aborts"),
+        "{text}"
+    );
 }
 
 #[test]
