@@ -11,7 +11,9 @@ use tokio::task::JoinHandle;
 /// For connecting, and for each query.
 const TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
-const SLOWEST_RETRY: Duration = Duration::from_secs(4);
+/// A closed port costs nothing to try, and a proxy that is back must not be taken to be gone.
+const RETRY_WHEN_CLOSED: Duration = Duration::from_millis(500);
+const RETRY_WHEN_SLOW: Duration = Duration::from_secs(4);
 /// After a refusal. A server may lock an account that keeps trying a wrong password.
 const RETRY_WHEN_REFUSED: Duration = Duration::from_secs(30);
 
@@ -156,8 +158,11 @@ impl<T: Connect> Reconnecting<T> {
             },
             Err(failure) => failure,
         };
-        let slowest =
-            if matches!(failure, Failure::Refused(_)) { RETRY_WHEN_REFUSED } else { SLOWEST_RETRY };
+        let slowest = match failure {
+            Failure::Broken(_) => RETRY_WHEN_CLOSED,
+            Failure::Timeout => RETRY_WHEN_SLOW,
+            Failure::Refused(_) => RETRY_WHEN_REFUSED,
+        };
         self.pause = (2 * self.pause).clamp(FIRST_RETRY, slowest);
         let (target, pause) = (self.target.clone(), self.pause);
         let attempt = tokio::spawn(async move {

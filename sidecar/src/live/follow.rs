@@ -134,7 +134,8 @@ async fn snapshots<D: FnMut(Reading)>(
         }
         notices = warnings;
         // At uneven intervals, or a job that runs on the second would be seen always or never.
-        tokio::time::sleep(interval.mul_f64(0.5 + fastrand::f64()).max(rest)).await;
+        let pause = interval.mul_f64(0.5 + fastrand::f64()).max(rest);
+        tokio::time::sleep(if setup_read.is_some() { pause } else { WHILE_DOWN }).await;
     }
 }
 

@@ -181,7 +181,10 @@ impl Follower {
             // Snapshots would pile up while a long backlog is read.
             (Reading::Snapshot(_), Some(logs)) if logs.lag() > RECENT => {}
             (Reading::Snapshot(snapshot), Some(logs)) => {
-                snapshot.is_only_source = logs.gone.is_some() || admin.is_log_off(snapshot.side);
+                // A log that goes on while this proxy writes none is another proxy's.
+                let is_silent = logs.latest.is_none_or(|latest| snapshot.to - latest > RECENT);
+                snapshot.is_only_source =
+                    logs.gone.is_some() || (is_silent && admin.is_log_off(snapshot.side));
                 self.proxy.take_reading(&reading, &[]);
             }
             (Reading::CompleteTo(_), Some(_)) => {}
