@@ -17,10 +17,13 @@ pub async fn it_takes_the_settings_and_follows_their_changes() {
         (1.0, 0.0)
     );
 
-    // The stats account cannot know why the connection stays, and says that it does.
-    let uninformed = stats.until(|scrape| scrape.sum("unexplained_holds", "tag=\"page\"") == 1.0);
-    assert_eq!((uninformed.sum("pool_used_connections", ""), size(&uninformed)), (1.0, 0.0));
-    stats.until(|scrape| scrape.sum("drift_connections", "") < -0.5);
+    // The stats account cannot read the settings, and has them from the proxysql.db beside the logs.
+    let saved =
+        stats.until(|scrape| scrape.held("page") > 1.0 && scrape.sum("admin_up", "") == 1.0);
+    assert_eq!(
+        (saved.sum("pool_used_connections", ""), saved.sum("unexplained_holds", "")),
+        (1.0, 0.0)
+    );
 
     proxy
         .admin(&["UPDATE mysql_servers SET max_connections = 20", "LOAD MYSQL SERVERS TO RUNTIME"])
@@ -56,7 +59,6 @@ pub async fn the_process_list_shows_what_the_log_cannot() {
         1.0
     );
     assert!(scrape.sum("oldest_running_statement_seconds", "trailing") > 1.0);
-    assert!(scrape.names().is_superset(&documented_metrics("## The admin interface")));
     let all = ["## Holds", "## The sidecar", "## The admin interface"].map(documented_metrics);
     assert!(scrape.names().is_subset(&all.into_iter().flatten().collect()));
 
@@ -79,7 +81,7 @@ pub async fn holds_end_with_their_sessions_without_an_audit_log() {
     leaving.close().await.unwrap();
     let scrape = sidecar.until(|scrape| scrape.sum("holds_ended_by_admin_total", "") == 1.0);
     assert_eq!(["leaving", "staying"].map(|tag| scrape.sum("open_holds", tag)), [0.0, 1.0]);
-    assert_eq!(scrape.sum("transactions_total", "abandoned"), 1.0);
+    sidecar.until(|scrape| scrape.sum("transactions_total", "abandoned") == 1.0);
 }
 
 pub async fn it_carries_on_while_the_proxy_is_down() {
@@ -104,7 +106,8 @@ pub async fn it_carries_on_while_the_proxy_is_down() {
 }
 
 pub async fn another_proxys_interface_is_not_believed() {
-    let (ours, other) = (Proxy::start(&[LOGGING, AUDITING], "").await, Proxy::start(&[], "").await);
+    let (ours, other) =
+        (Proxy::start(&[LOGGING, AUDITING], "").await, Proxy::start(&[LOGGING], "").await);
     let mut clients = vec![ours.client(&["/* conn_tag:ours */ BEGIN"]).await];
     for _ in 0..20 {
         clients.extend([ours.client(&["SELECT 1"]).await, other.client(&[]).await]);

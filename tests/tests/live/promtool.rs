@@ -1,9 +1,10 @@
 //! Prometheus's own linter on real scrapes.
 
+use std::fs;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use crate::proxy::{AUDITING, LOGGING, Proxy, run};
+use crate::proxy::{AUDITING, CLIENT_PASSWORD, LOGGING, Proxy, run};
 use crate::rig::sidecar::{Sidecar, documented_metrics};
 use crate::rig::traffic::{Traffic, wall_clock};
 
@@ -28,8 +29,7 @@ pub async fn a_scrape_with_hostile_tags_is_clean() {
         traffic.statement(9, "COMMIT");
         traffic.now += 1000;
     }
-    std::fs::write(path("queries.log.00000001"), [b"garbage\n", &traffic.events[..]].concat())
-        .unwrap();
+    fs::write(path("queries.log.00000001"), [b"garbage\n", &traffic.events[..]].concat()).unwrap();
     let mut sidecar =
         Sidecar::start(&["--log", &path(""), "--state-dir", &path("state"), "--from-start"]);
     let all = ["## Holds", "## The sidecar"].map(documented_metrics);
@@ -41,9 +41,16 @@ pub async fn a_scrape_with_hostile_tags_is_clean() {
 
 pub async fn a_scrape_with_the_admin_interface_is_clean() {
     let proxy = Proxy::start(&[LOGGING, AUDITING], "").await;
-    let mut sidecar = proxy.sidecar("admin", &[]);
-    let (_warned, mut slow) = (proxy.client(&["SELECT 1/0"]).await, proxy.client(&[]).await);
-    let running = tokio::spawn(async move { run(&mut slow, "SELECT SLEEP(600)").await });
+    fs::write(proxy.path("backend"), CLIENT_PASSWORD).unwrap();
+    let (watcher, password) = (proxy.database.watcher().await, proxy.path("backend"));
+    let mut sidecar =
+        proxy.sidecar("admin", &["--backend-user", &watcher, "--backend-password-file", &password]);
+    let _holders = [
+        proxy.client(&["SELECT 1/0"]).await,
+        proxy.client(&["BEGIN", "INSERT carts VALUES (1, 1)"]).await,
+    ];
+    let mut blocked = proxy.client(&[]).await;
+    let running = tokio::spawn(async move { run(&mut blocked, "DELETE FROM carts").await });
     sidecar.until(|scrape| documented_metrics("## The admin interface").is_subset(&scrape.names()));
     assert_eq!(complaints(&sidecar.get("/metrics").1), None);
     running.abort();
