@@ -26,7 +26,8 @@ function chainLink({ tag, statement }, ...words) {
 
 /** @param {Chain} chain */
 export function chainItem(chain) {
-  const { root, through, victim, victims, start, end } = chain;
+  const { root, through, victim, start, end } = chain;
+  const victims = chain.victims.filter(({ tag }) => tag !== through?.tag || tag === victim.tag);
   const lines = victims.slice(0, VICTIMS_NAMED).map(({ tag, seconds }) => {
     const link = tag === victim.tag ? victim : { tag, session: null, statement: null };
     return html(

@@ -13,7 +13,8 @@ export function openHoldsCard(top) {
   const found = top.holds.filter(isHoldFound);
   const [holds, more] = shortened("open-holds", found, 4);
   const nothing = searchText() ? "None matches the search." : "No connection is held.";
-  const list = holdList("open-holds", holds, top) ?? html("p.empty", {}, top.gone ?? nothing);
+  const list =
+    holdList("open-holds", holds, top) ?? html("p.empty", {}, top.gone ? "Not known." : nothing);
   const share =
     holds.length < top.open_holds && quiet(`${holds.length} of ${count(top.open_holds)}`);
   return card("open-holds", "Oldest open holds", share, killCaution(top), list, more);
@@ -32,18 +33,17 @@ export function holdList(name, holds, top) {
 }
 
 /**
- * Why no KILL is offered, if none is. A session that has ended may have left its id to another.
+ * A session that has ended may have left its id to another, so no KILL is offered from old figures.
  * @param {Top} top
  */
-function whyNoKill(top) {
-  const isOld = !isFresh() && (!feed.isPaused || feed.failure);
-  return top.gone ?? (isOld ? "These holds may have ended since the server last answered." : null);
+function isKillWithheld(top) {
+  return top.gone !== null || feed.failure !== null || (!isFresh() && !feed.isPaused);
 }
 
 /** @param {Top} top */
 export function killCaution(top) {
-  const why = whyNoKill(top);
-  if (why) return html("p.caution", {}, html("b", {}, "No KILL is offered."), " ", why);
+  const old = "No KILL is offered: these holds may have ended since the server last answered.";
+  if (isKillWithheld(top)) return html("p.caution", {}, html("b", {}, top.gone ?? old));
   return html(
     "p.caution",
     {},
@@ -100,7 +100,7 @@ export function holdRow(hold, top, hasEnded, badge = false) {
  * @param {Top} top
  */
 function killOffer({ kill, proxy, server, is_direct }, top) {
-  if (!kill || whyNoKill(top)) return null;
+  if (isKillWithheld(top)) return null;
   const admin = `the admin port of ${proxy ? `ProxySQL ${brief(proxy, 40)}` : "ProxySQL"}`;
   const where = is_direct ? `the database ${brief(server, 64)} itself` : admin;
   return [copyable(kill, where), quiet(`on ${where}`)];

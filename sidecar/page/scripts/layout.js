@@ -52,26 +52,19 @@ function panels(page) {
     report.reservations && reservationsCard(report.reservations),
   ]);
   const chart = (/** @type {Leaf} */ beside) => tier("chart", chartCard(page), [beside]);
+  // Locks come before the ranking when they explain it.
   const chains = chainsCard(report.lock_chains);
+  const causes = report.findings[0]?.kind === "lock_chain" ? [chains, ranking] : [ranking, chains];
   // What is open now goes below a range that the reader has chosen, and is not mixed into it.
   if (!top || isRangeChosen()) {
     const now = top ? [blockers, tier("open", openHoldsCard(top), [nowCard(top, report)])] : [];
-    return [
-      headline(page),
-      chart(fullPools),
-      chains,
-      ranking,
-      findings,
-      ...now,
-      evidenceCard(report),
-    ];
+    return [headline(page), chart(fullPools), ...causes, findings, ...now, evidenceCard(report)];
   }
   return [
     headline(page),
     blockers,
     chart(nowCard(top, report)),
-    chains,
-    ranking,
+    ...causes,
     tier("open", openHoldsCard(top), [fullPools]),
     findings,
     evidenceCard(report),

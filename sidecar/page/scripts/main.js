@@ -93,8 +93,10 @@ addEventListener("click", (event) => {
     location.hash = area.getAttribute("data-opens") ?? "";
   }
 });
-addEventListener("input", ({ target }) => {
+addEventListener("change", ({ target }) => {
   if (target instanceof HTMLSelectElement) amendLink({ sort: target.value });
+});
+addEventListener("input", ({ target }) => {
   if (target instanceof HTMLInputElement && target.id === "search") {
     amendLink({ search: target.value });
   }

@@ -46,6 +46,14 @@ export function smallPrint(...text) {
   return html("p.small-print", {}, ...text);
 }
 
+/**
+ * A sentence of the sidecar's, which has its commands in backticks.
+ * @param {string} text
+ */
+export function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? html("code", {}, part) : part));
+}
+
 /** @param {string} text */
 export function alarm(text) {
   return html("span.alarm", {}, text);

@@ -52,6 +52,7 @@ function fullPeriod(period, isOpen, hasDays) {
       "span.quiet.line",
       {},
       `Full for ${duration(period.full_seconds)} of ${duration(period.duration_seconds)} · ${pool}`,
+      " ",
       period.pool_timeouts > 0 && alarm(counted(period.pool_timeouts, "timeout")),
     ),
   );

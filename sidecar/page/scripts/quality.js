@@ -1,7 +1,7 @@
 // The verdict on the evidence, which is the same in every command.
 
 import { html } from "./dom.js";
-import { quiet } from "./parts.js";
+import { prose, quiet } from "./parts.js";
 
 const VERDICTS = {
   sound: "The figures follow from the sources and the proxy’s rules.",
@@ -27,7 +27,7 @@ export function unusableNotice({ quality: { verdict } }) {
 
 /** @param {Summary} report */
 export function evidenceCard({ quality: { verdict }, warnings, notes }) {
-  const reasons = [...warnings, ...notes].map((text) => html("li", {}, text));
+  const reasons = [...warnings, ...notes].map((text) => html("li", {}, prose(text)));
   return html(
     "footer.card",
     { id: "evidence", tabindex: -1, "data-panel": true },

@@ -5,15 +5,16 @@ import { html, svg } from "./dom.js";
 import { feed, isFresh } from "./feed.js";
 import { hostgroupName, shortName } from "./names.js";
 import { fullNow, whoFills } from "./now.js";
+import { prose, shortened } from "./parts.js";
 import { unusableNotice } from "./quality.js";
 import { askedRange, isRangeChosen, rangeError } from "./range.js";
 import { between, clockTime, count, counted, duration, printable } from "./text.js";
-import { chosen, view } from "./view.js";
+import { chosen } from "./view.js";
 
 /** A log that is further behind than this, in seconds, is not called live. */
 const LATE = 60;
 /** More would push the figures off a phone’s screen. */
-const WARNINGS_ON_TOP = 2;
+const WARNINGS_ON_TOP = 3;
 
 export function masthead() {
   const mark = svg(
@@ -105,15 +106,6 @@ export function notices() {
     : "";
   const retry = feed.isPaused ? "" : "The page keeps trying.";
   const error = rangeError();
-  const warnings = [
-    ...new Set([...(page?.report.warnings ?? []), ...(page?.live?.top.warnings ?? [])]),
-  ].filter((warning) => warning !== page?.live?.top.gone);
-  const further = html(
-    "button.more",
-    { type: "button", "data-action": "expand", value: "warnings" },
-    `Show ${counted(warnings.length - WARNINGS_ON_TOP, "more warning")}`,
-  );
-  const isCut = warnings.length > WARNINGS_ON_TOP + 1 && !view.expanded.has("warnings");
   return html(
     "div",
     { id: "notices" },
@@ -122,16 +114,26 @@ export function notices() {
     error !== null && notice("past", "The link’s range is left out.", error),
     page && rangeNotice(page),
     page && unusableNotice(page.report),
-    warnings
-      .slice(0, isCut ? WARNINGS_ON_TOP : Infinity)
-      .map((it) => notice("warning", "Warning.", it)),
-    isCut && further,
+    page && warningNotices(page),
   );
+}
+
+/** @param {Page} page */
+function warningNotices({ report, live }) {
+  // What is amiss both now and in the range is worded alike but for its figures.
+  const wording = (/** @type {string} */ text) => text.replace(/[\d.,]+\w*/g, "");
+  const ofRange = new Set(report.warnings.map(wording));
+  const ofNow = live?.top.warnings.filter((it) => !ofRange.has(wording(it))) ?? [];
+  const all = [
+    ...report.warnings.map((it) => notice("warning", "Warning.", prose(it))),
+    ...ofNow.map((it) => notice("warning", isRangeChosen() ? "Now:" : "Warning.", prose(it))),
+  ];
+  return shortened("warnings", all, WARNINGS_ON_TOP);
 }
 
 /** @param {Live} live */
 function liveNotices({ top, budgets }) {
-  if (top.gone) return notice("lost", "Nothing is counted now, and no KILL is offered.", top.gone);
+  if (top.gone) return notice("lost", top.gone, null);
   const full = fullNow(top).map(
     (it) =>
       `${count(it.connections)} of ${count(it.size ?? 0)} connections in ${hostgroupName(it)}. `,
@@ -160,6 +162,6 @@ function rangeNotice({ since, until, live }) {
   }
   const off = Math.abs(wanted.since - since) + Math.abs(wanted.until - until);
   const title = `This is the nearest range that the file has to ${between(wanted.since, wanted.until)}.`;
-  const exact = "holdtime report with --since and --until gives any range.";
+  const exact = prose("`holdtime report` with `--since` and `--until` gives any range.");
   return off > (until - since) / 50 && notice("past", title, exact);
 }

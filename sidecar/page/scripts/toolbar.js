@@ -50,7 +50,7 @@ export function toolbar(page) {
     id: "search",
     type: "search",
     value: chosen("search") ?? "",
-    placeholder: "Search tags, statements, clients",
+    placeholder: innerWidth < 600 ? "Search" : "Search tags, statements, clients",
     "aria-label": "Search",
     "aria-keyshortcuts": "/",
     maxlength: 200,

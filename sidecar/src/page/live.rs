@@ -10,6 +10,7 @@ use super::chart::Chart;
 use super::figures::{Figures, Room};
 use super::query::Query;
 use crate::render::CheckRow;
+use crate::render::top::Top;
 use crate::summary::Summary;
 
 const ROOM: Room = Room { tags: 200, details: 50, incidents: 100 };
@@ -18,7 +19,7 @@ const COLUMNS: usize = 300;
 const FOUND: usize = 20;
 
 /// What a sidecar knows beside the range that was asked for.
-pub(crate) struct Live<Top> {
+pub(crate) struct Live {
     pub top: Top,
     pub budgets: Vec<CheckRow>,
     /// The time of the newest statement or open hold. `None` before the first.
@@ -28,11 +29,7 @@ pub(crate) struct Live<Top> {
 }
 
 /// The JSON for a summary of the query's window.
-pub(crate) fn data(
-    query: &Query,
-    summary: &Summary,
-    live: &Live<impl Serialize>,
-) -> serde_json::Result<String> {
+pub(crate) fn data(query: &Query, summary: &Summary, live: &Live) -> serde_json::Result<String> {
     #[derive(Serialize)]
     struct Page {
         #[serde(flatten)]

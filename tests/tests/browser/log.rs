@@ -1,5 +1,7 @@
 //! A query log with just the statements that a test wants.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -14,6 +16,9 @@ const STATEMENT: i64 = 1_000;
 pub struct Log {
     folder: TempDir,
     file: LogFile,
+    /// Without one, a silent hold is given up after a minute.
+    audit: LogFile,
+    sessions: BTreeSet<u64>,
     pub now: i64,
     pub client: String,
     pub user: String,
@@ -23,9 +28,18 @@ impl Log {
     /// Its first statement will have been so long ago.
     pub fn new(ago: i64) -> Self {
         let folder = TempDir::new().unwrap();
-        let file = LogFile::create(format!("{}/queries.log", folder.path().display()));
+        let [file, audit] = ["queries.log", "audit.log"]
+            .map(|name| LogFile::create(format!("{}/{name}", folder.path().display())));
         let (client, user) = ("10.0.0.7:4242".into(), "app".into());
-        Self { folder, file, now: wall_clock() - ago, client, user }
+        Self {
+            folder,
+            file,
+            audit,
+            sessions: BTreeSet::new(),
+            now: wall_clock() - ago,
+            client,
+            user,
+        }
     }
 
     pub fn folder(&self) -> &str {
@@ -39,6 +53,17 @@ impl Log {
 
     /// A statement that was sent earlier, and ends only now.
     pub fn sent_at(&mut self, start: i64, session: u64, tag: &str, sql: &str) {
+        if self.sessions.insert(session) {
+            let event = json!({
+                "client_addr": self.client,
+                "event": "MySQL_Client_Connect_OK",
+                "proxy_addr": "127.0.0.1:6033",
+                "thread_id": session,
+                "timestamp": start / 1000,
+                "username": self.user,
+            });
+            self.audit.write(&mut format!("{event}\n").into_bytes(), usize::MAX);
+        }
         let tag: String = url::form_urlencoded::byte_serialize(tag.as_bytes()).collect();
         let event = json!({
             "client": self.client,

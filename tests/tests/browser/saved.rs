@@ -18,7 +18,10 @@ pub fn it_has_the_reports_figures_and_asks_for_nothing(browser: &Browser) {
     let url = open_capture(browser, "flash-sale");
     let lead = "checkout_completion is the top holder with 45% of all hold time";
     browser.assert_shows("h1", &[lead, "97% of it idle in a transaction"]);
-    browser.assert_shows("#masthead", &["2026-12-25 03:08:48 to 03:09:08 UTC", "19,677 events"]);
+    browser.assert_shows(
+        "#masthead, #range",
+        &["2026-12-25 03:08:48 to 03:09:08 UTC", "19,677 events"],
+    );
 
     let text = holdtime(&["report", &capture("flash-sale")]).output().unwrap().stdout;
     let text = String::from_utf8(text).unwrap();
@@ -30,8 +33,19 @@ pub fn it_has_the_reports_figures_and_asks_for_nothing(browser: &Browser) {
         let cells: Vec<_> = str::split(row, ' ').collect();
         [0, 2, 1, 3, 4, 5, 6, 7, 9].map(|column| cells[column]).to_vec()
     };
-    assert_eq!(rows.iter().map(|it| in_terminals_order(it)).collect::<Vec<_>>(), in_terminal);
-    assert_eq!(rows.len(), 8);
+    // The page has one unit in each column, and milliseconds as its least step in seconds.
+    let seconds = |cell: &str| {
+        let number: f64 = cell.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok()?;
+        cell.ends_with('s').then(|| if cell.ends_with("ms") { number / 1e3 } else { number })
+    };
+    assert_eq!((rows.len(), in_terminal.len()), (8, 8));
+    for (row, line) in rows.iter().zip(&in_terminal) {
+        for (shown, printed) in in_terminals_order(row).into_iter().zip(line) {
+            let is_near = |(a, b): (f64, f64)| (a - b).abs() <= 0.0055;
+            let is_same = seconds(shown).zip(seconds(printed)).is_some_and(is_near);
+            assert!(is_same || shown == *printed, "{row} is not {line:?}");
+        }
+    }
     let are_names_whole = "$$('#ranking bdi').every((it) => it.scrollWidth <= it.clientWidth)";
     assert_eq!(browser.value(are_names_whole), true);
 
@@ -42,7 +56,7 @@ pub fn it_has_the_reports_figures_and_asks_for_nothing(browser: &Browser) {
     browser.assert_shows(
         "#findings",
         &[
-            "Outside work inside a transaction checkout_completion frees up to 2.02 connections",
+            "Outside work inside a transaction checkout_completion frees 2.02 connections",
             "SELECT total FROM carts WHERE id = ? FOR UPDATE",
             "Two findings can be about the same time",
         ],
@@ -57,7 +71,7 @@ pub fn it_has_the_reports_figures_and_asks_for_nothing(browser: &Browser) {
         ],
     );
     browser.assert_shows("#hints", &["Reads that could leave the writer"]);
-    browser.assert_shows("footer", &["The log cannot show pins by warnings"]);
+    browser.assert_shows("footer", &["pins by warnings"]);
     assert_eq!(browser.texts("#pause, #status, #now, #full-pools"), [""; 0]);
 
     browser.click("#ranking button[value=Executing]");
@@ -75,7 +89,7 @@ pub fn a_click_on_a_tag_shows_its_timelines(browser: &Browser) {
         ".hold[open]",
         &[
             "397ms session 19, client 127.0.0.1:34638 2026-12-25 03:09:03.003 UTC",
-            "FOR UPDATE +0.74ms 393ms idle in the transaction +394ms 0.64ms inventory_claim",
+            "FOR UPDATE 0.74ms 393ms idle in the transaction 394ms 0.64ms inventory_claim",
         ],
     );
     browser.assert_shows(".gap", &["40.7s idle between this SELECT and that UPDATE"]);

@@ -144,7 +144,14 @@ impl Profiler {
     pub fn unfinished(&self, unsettled: &[Batch]) -> Profile {
         let mut copy = Self::new(self.periods.window, self.periods.detail.clone(), None);
         copy.open.clone_from(&self.open);
-        unsettled.iter().for_each(|batch| copy.add(batch));
+        for batch in unsettled {
+            // Such a batch ends the holds that are open, idle, where it ends itself.
+            let (mut batch, now) = (batch.clone(), batch.covered.iter().map(|it| it.1.until).max());
+            for segment in batch.segments.iter_mut().filter(|it| Some(it.until) == now) {
+                segment.is_last &= segment.spans.last().is_none_or(|it| it.execution().is_some());
+            }
+            copy.add(&batch);
+        }
         copy.finish()
     }
 
