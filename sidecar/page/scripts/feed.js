@@ -5,7 +5,9 @@ import { askedRange } from "./range.js";
 import { chosen } from "./view.js";
 
 const POLL_MS = 2000;
-const PATIENCE_MS = { now: 6000, range: 30_000 };
+const LATE_MS = { now: 8000, range: 30_000 };
+const PATIENCE_MS = 60_000;
+const NO_ANSWER = "The server does not answer";
 /** A range that is past, or longer than this, changes slowly and may cost the server much. */
 const SHORT_RANGE = 1800;
 const SLOW_POLL = 30;
@@ -73,13 +75,16 @@ export async function refresh(onChange) {
   request = { query, control };
   const age = Date.now() / 1000 - answered.at;
   const isCurrent = page && query === answered.query && age < SLOW_POLL && changesSlowly(page);
-  const [path, patience] = isCurrent
-    ? ["api/top", PATIENCE_MS.now]
-    : [`api/page${query && `?${query}`}`, range ? PATIENCE_MS.range : PATIENCE_MS.now];
-  const answer = await askServer(
-    path,
-    AbortSignal.any([control.signal, AbortSignal.timeout(patience)]),
-  );
+  const path = isCurrent ? "api/top" : `api/page${query && `?${query}`}`;
+  // A sidecar may be slow just when it is needed, so a late answer is still waited for.
+  const sayLate = () => {
+    feed.failure = NO_ANSWER;
+    onChange();
+  };
+  const late = setTimeout(sayLate, range && !isCurrent ? LATE_MS.range : LATE_MS.now);
+  const signal = AbortSignal.any([control.signal, AbortSignal.timeout(PATIENCE_MS)]);
+  const answer = await askServer(path, signal);
+  clearTimeout(late);
   if (control.signal.aborted) return;
   request = null;
   if (typeof answer === "string") {
@@ -129,6 +134,6 @@ async function askServer(path, signal) {
     const why = (await response.text()).trim().slice(0, 300).replace(/\.$/, "");
     return `The server answers with ${response.status}${why && `: ${why}`}`;
   } catch {
-    return "The server does not answer";
+    return NO_ANSWER;
   }
 }

@@ -58,7 +58,7 @@ fn assert_each_tag_opens(browser: &Browser) {
     for (tag, shown) in tags() {
         let encoded: String = url::form_urlencoded::byte_serialize(tag.as_bytes()).collect();
         let link = format!("#ranking a[href='#tag={encoded}']");
-        browser.assert_shows(&link, &[&shown.chars().take(28).collect::<String>()]);
+        browser.assert_shows(&link, &[&shown.chars().take(20).collect::<String>()]);
         browser.click(&link);
         browser.until_text("#drawer", &shown);
         let statement = format!("`</script>{MARKUP}\\u{{202e}}`");

@@ -186,7 +186,7 @@ pub fn an_empty_log_fills_in_with_open_holds_and_budgets(browser: &Browser) {
 
     // The row keeps its place for as long as the pointer is on it, but not its KILL.
     log.statement(42, "checkout", "COMMIT");
-    browser.until_text("#now", "0 held");
+    browser.until_text("#now", "0 in hostgroup 0");
     browser.assert_shows("#open-holds li", &["checkout", "This hold has ended"]);
     assert_eq!(browser.texts(".kill code"), [""; 0]);
     browser.point_at(&json!([1, 1]));

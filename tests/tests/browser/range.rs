@@ -12,8 +12,9 @@ use crate::saved::{capture, open_capture};
 #[track_caller]
 fn assert_is_the_report_of_its_range(browser: &Browser, folder: &str) {
     let (since, until) = (browser.linked("since"), browser.linked("until"));
-    let args = ["report", folder, "--since", &since, "--until", &until, "--format", "json"];
-    let report: Value = serde_json::from_slice(&holdtime(&args).output().unwrap().stdout).unwrap();
+    let mut command = holdtime(&["report", folder, "--since", &since, "--until", &until]);
+    command.args(["--settings", &format!("{folder}/settings.json"), "--format", "json"]);
+    let report: Value = serde_json::from_slice(&command.output().unwrap().stdout).unwrap();
     browser.until_text("h1", report["summary"].as_str().unwrap());
     let tags = |list: &str| -> Vec<&str> {
         report[list].as_array().unwrap().iter().map(|it| it["tag"].as_str().unwrap()).collect()
