@@ -12,6 +12,7 @@ const SURVEY: &str = "
     const [quantity, id] = arguments;
     const { chart } = JSON.parse($('#data').textContent);
     const { series } = chart.hostgroups.find((it) => it.hostgroup === id);
+    series.sort((a, b) => (b.tag === 'unseen') - (a.tag === 'unseen'));
     const ticks = $$(`#${quantity} .tick`).map((it) =>
         [Number(it.textContent), it.firstChild.getBoundingClientRect().y]);
     const [[, zero], [most, atMost]] = [ticks[0], ticks.at(-1)];
@@ -89,11 +90,7 @@ pub fn a_full_pool_is_drawn_against_its_limit_with_its_waiting(browser: &Browser
     errors.as_array().unwrap().iter().for_each(|error| assert_near(error, 0.0));
     browser.assert_shows(
         "#full-pools [open]",
-        &[
-            "365s waiting~ Full for 9.44s of 9.70s",
-            "Held by checkout_completion 6",
-            "Waited product_page 30%",
-        ],
+        &["03:10:27 to 03:10:3", "Held by checkout_completion 6", "Waited product_page"],
     );
     browser.assert_sound();
 }

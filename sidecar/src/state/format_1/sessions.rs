@@ -203,6 +203,7 @@ impl Connection {
             idle_since: self.charged_to - skew,
             transaction_began: self.transaction.as_ref().map(|it| it.began - skew),
             transaction_tag: self.transaction.as_ref().and_then(|it| it.owner.map(tag)),
+            opening_tag: None,
             untagged,
             pins: pins.collect(),
             insert_countdown: self.pins.insert_countdown,
