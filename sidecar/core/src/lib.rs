@@ -5,7 +5,7 @@
 //!
 //! | module | takes | gives |
 //! |---|---|---|
-//! | `parse`, [`sql`] | a record of a log, or a row of the process list | an [`event::Event`] |
+//! | [`parse`], [`sql`] | a record of a log, or a row of the process list | an [`event::Event`] |
 //! | `order` | events as they were written | the same in order of time |
 //! | `replay`, [`dialect`] | those events | segments of holds, with each first statement whole |
 //! | `waits` | those segments | the same, with waiting for the pool taken out, and `unseen` time |

@@ -1,13 +1,14 @@
 //! Logging in to the admin interface.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
 use sqlx::{ConnectOptions, MySqlConnection};
 
-use super::processlist::Known;
 use crate::query::{self, Connect, Failure, Row};
 use crate::time;
+use holdtime_core::dialect::Side;
 use holdtime_core::time::{LONG_AGO, MILLISECOND, Micros, SECOND, Window};
 
 const DEFAULT_PORT: u16 = 6032;
@@ -42,6 +43,16 @@ pub(crate) struct Client {
     /// The proxy started in this period, by our clock.
     pub(super) started: Window,
     pub(super) known: Known,
+}
+
+/// What one connection to the interface need not ask again at every snapshot.
+#[derive(Default)]
+pub(super) struct Known {
+    /// By side, hostgroup and server.
+    pub sizes: BTreeMap<(Side, u32, String), u32>,
+    /// Those that have a server, and the MySQL side always.
+    pub sides: Vec<Side>,
+    pub read_at: Option<Micros>,
 }
 
 impl Target {

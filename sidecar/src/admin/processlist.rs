@@ -1,12 +1,11 @@
 //! Reads the process list and the pools, of both sides.
 
-use std::collections::BTreeMap;
 
 use holdtime_core::dialect::{PinCause, Side};
 use memchr::memmem;
 use serde_json::Value;
 
-use super::client::Client;
+use super::client::{Client, Known};
 use super::snapshot::{Activity, Link, Pool, Session, Snapshot};
 use crate::query::{Failure, Row};
 use crate::time;
@@ -63,16 +62,6 @@ pub(super) const SIDES: [Tables; 2] = [
         ],
     },
 ];
-
-/// What one connection to the interface need not ask again at every snapshot.
-#[derive(Default)]
-pub(super) struct Known {
-    /// By side, hostgroup and server.
-    sizes: BTreeMap<(Side, u32, String), u32>,
-    /// Those that have a server, and the MySQL side always.
-    sides: Vec<Side>,
-    read_at: Option<Micros>,
-}
 
 impl Client {
     /// One for each side that is in use.

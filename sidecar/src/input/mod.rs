@@ -5,6 +5,7 @@ mod live;
 mod proxy;
 mod record;
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -75,6 +76,8 @@ pub(crate) struct Input {
     /// Each with its sources that have more.
     proxies: Vec<(Proxy, Vec<Box<dyn Source>>)>,
     total_bytes: Option<u64>,
+    /// The hostgroups that `--pool-size` names, and no hold has been in so far.
+    unused: BTreeSet<u32>,
 }
 
 impl Options {
@@ -170,7 +173,8 @@ impl Input {
             let series = logs.series.into_iter().map(|it| Box::new(it) as Box<dyn Source>);
             proxies.push((proxy, series.chain(readings.map(|it| Box::new(it) as _)).collect()));
         }
-        Ok(Self { window, skipped, proxies, total_bytes: logs.total_bytes })
+        let unused = options.pool_sizes.iter().filter_map(|size| size.hostgroup).collect();
+        Ok(Self { window, skipped, proxies, total_bytes: logs.total_bytes, unused })
     }
 
     /// Reads everything, always from the source that is furthest behind.
@@ -197,6 +201,8 @@ impl Input {
                     + batch.evidence.counts.snapshots
                     + batch.evidence.counts.samples
                     > 0;
+                self.unused
+                    .retain(|id| batch.segments.iter().all(|it| it.pool.hostgroup.id != Some(*id)));
                 take(batch).map_err(Error::Write)?;
             }
             if !progress.is_hidden() && progress.elapsed() > PROGRESS_AFTER {
@@ -206,6 +212,9 @@ impl Input {
             }
         }
         progress.finish_and_clear();
+        self.skipped.extend(self.unused.iter().map(|id| {
+            format!("A pool size is given for hostgroup {id}, which is not in the log.")
+        }));
         if has_any { Ok(()) } else { Err(Error::no_statements()) }
     }
 }

@@ -1,14 +1,69 @@
 //! Turns sessions into their stored form, and back.
 
+use super::Replay;
 use super::connection::{Connection, Transaction};
 use super::context::Context;
 use super::session::Session;
-use crate::event::SessionKey;
+use crate::event::{Audit, SessionKey};
 use crate::hold::{Activity, Execution, HoldId, Pin, Span};
 use crate::pool::{Hostgroup, Pool};
 use crate::saved::{self, Step};
 use crate::sql::Access;
-use crate::time::NEVER;
+use crate::time::{NEVER, Window};
+
+impl Replay {
+    /// Gives out all that is settled. Returns the rest, and the id of each hold in that.
+    pub fn save(&mut self) -> (saved::Replay, Vec<HoldId>) {
+        self.sampler.end(&mut self.context);
+        let (mut sessions, mut holds) = (Vec::new(), Vec::new());
+        for (key, session) in std::mem::take(&mut self.sessions.all) {
+            let (session, ids) = session.save(key, &mut self.context);
+            sessions.push(session);
+            holds.extend(ids);
+        }
+        let stored = saved::Replay {
+            latest: self.statements.map(|statements| statements.until),
+            known_since: self.observed.map(|_| self.context.known_since),
+            is_audited: self.sessions.is_audited,
+            highest_id: self.sessions.pauses.highest_id,
+            sessions,
+            audit: self.first_logins.iter().map(saved::Audit::from).collect(),
+        };
+        (stored, holds)
+    }
+
+    /// Goes on from a checkpoint. Returns the id of each hold in it.
+    pub fn restore(&mut self, stored: &saved::Replay) -> Vec<HoldId> {
+        let mut holds = Vec::new();
+        for session in &stored.sessions {
+            let restored = Session::restore(session, &self.side, &mut self.context);
+            holds.extend(restored.connections.iter().map(|connection| connection.hold));
+            let key = SessionKey { id: session.id, client: session.client };
+            self.sessions.insert(key, Box::new(restored), &self.context.settings);
+        }
+        self.sessions.is_audited = stored.is_audited;
+        self.sessions.pauses.saw_id(stored.highest_id);
+        if let Some(latest) = stored.latest {
+            self.context.known_since = stored.known_since.unwrap_or(latest);
+            self.statements = Some(Window::new(self.context.known_since, latest));
+            (self.now, self.observed) = (latest, Some(Window::new(latest, latest)));
+            self.sessions.pauses.record(latest, false);
+        }
+        holds
+    }
+}
+
+impl From<&Audit> for saved::Audit {
+    fn from(audit: &Audit) -> Self {
+        Self { id: audit.session.id, client: audit.session.client, kind: audit.kind, at: audit.at }
+    }
+}
+
+impl From<&saved::Audit> for Audit {
+    fn from(&saved::Audit { id, client, kind, at }: &saved::Audit) -> Self {
+        Self { session: SessionKey { id, client }, kind, at, is_first_in_file: false }
+    }
+}
 
 impl Session {
     /// Gives out all that is settled of its holds, and returns the rest with the ids of those holds.

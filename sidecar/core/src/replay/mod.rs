@@ -8,6 +8,7 @@ mod checkpoint;
 mod connection;
 mod context;
 mod inferred;
+mod open;
 mod output;
 mod pins;
 mod restart;
@@ -31,10 +32,8 @@ pub use self::snapshot::SnapshotSummary;
 use crate::dialect::Side;
 use crate::event::{Audit, Event, SessionKey, Snapshot, Statement};
 use crate::evidence::Fault;
-use crate::hold::{HoldId, OpenHold};
 use crate::order::Ordered;
 use crate::pool::Hostgroup;
-use crate::saved;
 use crate::settings::Settings;
 use crate::time::{LONG_AGO, MILLISECOND, Micros, NEVER, SECOND, Window};
 
@@ -196,93 +195,6 @@ impl Replay {
     pub fn finish(&mut self) {
         self.count_what_is_missing();
         self.stop(Ending::SourcesEnded);
-    }
-
-    pub fn open_holds(&self) -> Vec<OpenHold> {
-        let mut holds: Vec<_> = self.sampler.open_holds().cloned().collect();
-        let is_alive = |it: &&Box<Session>| {
-            it.presumed_until(self.now, self.sessions.is_audited, &self.context.settings)
-                >= self.now
-        };
-        self.sessions
-            .all
-            .values()
-            .filter(is_alive)
-            .for_each(|session| session.open_holds(&mut holds));
-        holds
-    }
-
-    /// What would be given out if every session disconnected now. Nothing changes.
-    pub fn unsettled(&self) -> Replayed {
-        let mut context = self.context.clone();
-        let holders = self
-            .sessions
-            .all
-            .values()
-            .filter(|it| !it.connections.is_empty() || it.holds_anything());
-        let mut is_held = false;
-        for session in holders {
-            let until =
-                session.presumed_until(self.now, self.sessions.is_audited, &context.settings);
-            is_held |= until == self.now && session.holds_anything();
-            Session { has_quit: true, ..Session::clone(session) }.end(
-                until,
-                Ending::Closed,
-                &mut context,
-            );
-        }
-        self.sampler.clone().end(&mut context);
-        let mut out = context.out;
-        let settled = self.context.out.segments.len();
-        for end in out.segments[settled..].iter_mut().filter_map(|it| it.transaction.as_mut()) {
-            end.outcome = crate::hold::Outcome::Unknown;
-        }
-        // A silence counts once a statement ends it, or while something is held.
-        let observed = self.observed.map(|it| {
-            Window::new(it.since, if is_held { it.until.max(self.now) } else { it.until })
-        });
-        out.covered.extend(observed.map(|period| (Rc::clone(&self.side.proxy), period)));
-        out
-    }
-
-    /// Gives out all that is settled. Returns the rest, and the id of each hold in that.
-    pub fn save(&mut self) -> (saved::Replay, Vec<HoldId>) {
-        self.sampler.end(&mut self.context);
-        let (mut sessions, mut holds) = (Vec::new(), Vec::new());
-        for (key, session) in std::mem::take(&mut self.sessions.all) {
-            let (session, ids) = session.save(key, &mut self.context);
-            sessions.push(session);
-            holds.extend(ids);
-        }
-        let stored = saved::Replay {
-            latest: self.statements.map(|statements| statements.until),
-            known_since: self.observed.map(|_| self.context.known_since),
-            is_audited: self.sessions.is_audited,
-            highest_id: self.sessions.pauses.highest_id,
-            sessions,
-            audit: self.first_logins.iter().map(saved::Audit::from).collect(),
-        };
-        (stored, holds)
-    }
-
-    /// Goes on from a checkpoint. Returns the id of each hold in it.
-    pub fn restore(&mut self, stored: &saved::Replay) -> Vec<HoldId> {
-        let mut holds = Vec::new();
-        for session in &stored.sessions {
-            let restored = Session::restore(session, &self.side, &mut self.context);
-            holds.extend(restored.connections.iter().map(|connection| connection.hold));
-            let key = SessionKey { id: session.id, client: session.client };
-            self.sessions.insert(key, Box::new(restored), &self.context.settings);
-        }
-        self.sessions.is_audited = stored.is_audited;
-        self.sessions.pauses.saw_id(stored.highest_id);
-        if let Some(latest) = stored.latest {
-            self.context.known_since = stored.known_since.unwrap_or(latest);
-            self.statements = Some(Window::new(self.context.known_since, latest));
-            (self.now, self.observed) = (latest, Some(Window::new(latest, latest)));
-            self.sessions.pauses.record(latest, false);
-        }
-        holds
     }
 
     fn holds_anything(&self) -> bool {
@@ -494,17 +406,5 @@ impl Replay {
             self.sessions.end_all(at, Ending::SourcesEnded, &mut self.context);
             self.finish();
         }
-    }
-}
-
-impl From<&Audit> for saved::Audit {
-    fn from(audit: &Audit) -> Self {
-        Self { id: audit.session.id, client: audit.session.client, kind: audit.kind, at: audit.at }
-    }
-}
-
-impl From<&saved::Audit> for Audit {
-    fn from(&saved::Audit { id, client, kind, at }: &saved::Audit) -> Self {
-        Self { session: SessionKey { id, client }, kind, at, is_first_in_file: false }
     }
 }

@@ -18,7 +18,8 @@ pub struct PoolSizes {
 /// A value of `--pool-size`: `[HOSTGROUP=]N`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PoolSize {
-    hostgroup: Option<u32>,
+    /// `None` for all.
+    pub hostgroup: Option<u32>,
     size: u32,
 }
 

@@ -195,7 +195,7 @@ impl<'a> Matching<'a> {
 
     fn use_idle(&mut self, by_start: &[u32], hidden: usize, queue: &[u32]) {
         let may_be_slow = |index: &usize| {
-            self.is_waiter[*index] && self.kind(*index).is_some_and(|it| it.may_be_slow)
+            self.is_waiter[*index] && self.kind(*index).is_some_and(|it| !it.is_quick)
         };
         let arrivals: Vec<_> =
             by_start.iter().map(|&index| index as usize).filter(may_be_slow).collect();

@@ -34,8 +34,7 @@ pub(super) struct Kind {
     pub is_quick: bool,
     /// Of its waiters' durations. Every kind waits about as long, so this orders kinds by speed.
     pub low_decile: Micros,
-    /// It is not far quicker than the slowest kind, so it can be what has a connection for long.
-    pub may_be_slow: bool,
+
     /// It can hardly run for less: its shortest duration if many were served at once, or else half
     /// of what it takes longer than the quickest kind.
     pub least: Micros,
@@ -92,10 +91,7 @@ impl Kind {
             Self {
                 is_quick,
                 low_decile,
-                may_be_slow: !is_quick
-                    && (*nature != Nature::Read
-                        || durations.len() < 10
-                        || slower_by * 20 >= slowest - quickest),
+
                 least: if least >= PROMPT && !is_quick { least } else { 0 },
                 is_steady: is_often_lucky && *nature == Nature::Read,
                 times: RunningTimes::default(),
