@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | [`tagging`] | none | a pool and a transaction whose statements all carry `/* conn_tag:… */` |
 //! | `inventory` | `inventory` | stock and reservations, built on it |
-//! | `inventory::cutover` | `inventory`; `redis` for that store | moving from a legacy store under load |
+//! | `cutover` | `inventory`; `redis` for that store | moving from a legacy store under load |
 //! | the `holdtime-engine` command | `service` (default) | `migrate`, `serve`, `audit`, `cutover` and `sale` |
 //!
 //! For tagging alone, turn the default features off. The `tls` feature adds rustls.
@@ -14,6 +14,8 @@
 
 #[cfg(feature = "service")]
 mod command;
+#[cfg(feature = "inventory")]
+pub mod cutover;
 #[cfg(feature = "inventory")]
 pub mod inventory;
 mod last_time;

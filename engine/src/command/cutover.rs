@@ -9,8 +9,8 @@ use serde_json::json;
 use super::database::{Databases, Redis};
 use super::each::{self, Finding, Format};
 use super::pods::Pod;
+use crate::cutover::{Mode, Operator, OperatorOptions, Reconciled, Status};
 use crate::inventory::Error;
-use crate::inventory::cutover::{Mode, Operator, OperatorOptions, Reconciled, Status};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use url::Url;
 
 use super::read_text;
+use crate::cutover::RedisStore;
 use crate::inventory::Error;
-use crate::inventory::cutover::RedisStore;
 use crate::service::Shops;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;

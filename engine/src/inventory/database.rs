@@ -2,22 +2,27 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::task::JoinSet;
 
+use super::backend::Backend;
 use super::coalesce::{Coalescer, Ticket};
 use super::flows::copy::{self, Taken};
 use super::flows::reserve_fast::{self, Fast};
 use super::flows::reserve_slow::{self, Short};
 use super::flows::settle::{self, Step};
+use super::flows::{availability, restock};
 use super::model::cart::Order;
 use super::model::copy::Duplicate;
-use super::model::ids::{Place, RowId};
+use super::model::ids::{Item, Place, RowId};
+use super::model::request::{Restock, Restocked};
 use super::model::reservation::{Outcome, Record, State};
 use super::model::transition::{Action, Transition};
 use super::retry::retry;
 use super::store::Store;
 use super::tables::reservations::{self, Records};
-use super::{Error, Refusal, tags, workers};
+use super::{Availability, Error, Refusal, tags, workers};
 use crate::tagging::Tag;
 use crate::telemetry;
 
@@ -26,8 +31,8 @@ const LANES: usize = 2;
 /// A claim's size is not known before its row is read.
 const CLAIM_WEIGHT: usize = 1;
 
-pub(super) struct Database {
-    pub(super) store: Arc<Store>,
+pub(crate) struct Database {
+    pub(crate) store: Arc<Store>,
     fast: Arc<Coalescer<(), Order, Fast>>,
     /// These wait for locks, so only orders that were short at the same place go together.
     slow: Arc<Coalescer<Place, Short, Outcome>>,
@@ -39,7 +44,7 @@ pub(super) struct Database {
 
 impl Database {
     /// Starts the workers that the store's options ask for.
-    pub(super) fn new(store: Store) -> Arc<Self> {
+    pub(crate) fn new(store: Store) -> Arc<Self> {
         let store = Arc::new(store);
         telemetry::declare();
         Arc::new(Self {
@@ -53,7 +58,7 @@ impl Database {
         })
     }
 
-    pub(super) async fn reserve(&self, order: Arc<Order>) -> Outcome {
+    async fn reserve(&self, order: Arc<Order>) -> Outcome {
         let units: usize = order.wanted().iter().map(|line| line.quantity as usize).sum();
         let (row, weight) = (order.key.id, order.places().count() + units / 32);
         match self.fast.submit(Ticket { queue: (), row, weight }, Arc::clone(&order)).await? {
@@ -65,7 +70,7 @@ impl Database {
         }
     }
 
-    pub(super) async fn settle(&self, change: Arc<Transition>) -> Outcome {
+    async fn settle(&self, change: Arc<Transition>) -> Outcome {
         match change.action {
             Action::Release => settle::alone(&self.store, tags::RELEASE, &change).await,
             Action::Extend { .. } => settle::alone(&self.store, tags::EXTEND, &change).await,
@@ -79,7 +84,7 @@ impl Database {
 
     /// Gives the reservation as MySQL has it afterwards. A hold is made as a buyer's would be, so
     /// that shadow mode puts the real load on the real path.
-    pub(super) async fn take_copy(&self, copy: &Arc<Duplicate>) -> Result<Record, Error> {
+    pub(crate) async fn take_copy(&self, copy: &Arc<Duplicate>) -> Result<Record, Error> {
         let record = &copy.record;
         if record.state_now() == State::Held && copy.cause.is_none() {
             match self.reserve(Arc::new(record.as_order())).await {
@@ -102,14 +107,36 @@ impl Database {
     }
 
     /// From the primary.
-    pub(super) async fn records(&self, tag: Tag, ids: &[RowId]) -> Result<Records, Error> {
+    pub(crate) async fn records(&self, tag: Tag, ids: &[RowId]) -> Result<Records, Error> {
         let pool = self.store.pool(tag);
         retry(|| async { Ok(reservations::read(&pool, ids).await?) }).await
     }
 
-    pub(super) async fn close(&self) {
+    pub(crate) async fn close(&self) {
         self.workers.lock().unwrap_or_else(PoisonError::into_inner).abort_all();
         self.store.close().await;
+    }
+}
+
+impl Backend for Database {
+    fn reserve(&self, order: Arc<Order>) -> BoxFuture<'_, Outcome> {
+        self.reserve(order).boxed()
+    }
+
+    fn settle(&self, change: Arc<Transition>) -> BoxFuture<'_, Outcome> {
+        self.settle(change).boxed()
+    }
+
+    fn restock(&self, restock: Arc<Restock>) -> BoxFuture<'_, Outcome<Restocked>> {
+        async move { restock::run(&self.store, &restock).await }.boxed()
+    }
+
+    fn lookup(&self, id: RowId) -> BoxFuture<'_, Result<Option<Record>, Error>> {
+        async move { Ok(self.records(tags::LOOKUP, &[id]).await?.remove(&id)) }.boxed()
+    }
+
+    fn availability<'a>(&'a self, items: &'a [Item]) -> BoxFuture<'a, Result<Availability, Error>> {
+        availability::read(&self.store, items).boxed()
     }
 }
 

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 
 use super::admission::Admission;
-use super::cutover::{self, LegacyStore, Mode, Router, Write};
+use super::backend::{Backend, InFlight, Router};
 use super::database::Database;
-use super::flows::{audit, availability, settle};
+use super::fence::{self, Fence};
+use super::flows::{audit, settle};
 use super::model::cart::{Order, check_line_count};
 use super::model::ids::{Item, Key};
 use super::model::request::Restock;
-use super::model::reservation::{Answer, Record};
+use super::model::reservation::{Answer, Outcome, Record};
 use super::model::transition::{Action, Transition};
 use super::store::Store;
 use super::tables::schema;
@@ -36,7 +38,7 @@ struct Inner {
     admission: Admission,
     database: Arc<Database>,
     /// In a cut-over, it picks the store that decides.
-    router: Option<Router>,
+    router: Option<Box<dyn Router>>,
     checked: OnceCell<()>,
 }
 
@@ -49,19 +51,9 @@ impl Inventory {
         Ok(Self::new(Database::new(store), None, Some(())))
     }
 
-    /// The same, for a database that is taking over from a legacy store. Each call goes to the
-    /// store that the [cut-over](super::cutover)'s mode names.
-    ///
-    /// Neither store needs to answer yet. Call it inside a tokio runtime, and call
-    /// [`close`](Self::close) before the process ends.
-    pub fn with_legacy(
-        url: &str,
-        options: Options,
-        legacy: impl LegacyStore,
-    ) -> Result<Self, Error> {
-        let database = Database::new(Store::connect_lazy(url, options)?);
-        let router = Router::start(url, &database, Arc::new(legacy))?;
-        Ok(Self::new(database, Some(router), None))
+    /// Sends each request through `router`.
+    pub(crate) fn routed(database: Arc<Database>, router: Box<dyn Router>) -> Self {
+        Self::new(database, Some(router), None)
     }
 
     /// For one pod of several, which must not keep the others from starting.
@@ -70,7 +62,7 @@ impl Inventory {
         Ok(Self::new(Database::new(Store::connect_lazy(url, options)?), None, None))
     }
 
-    fn new(database: Arc<Database>, router: Option<Router>, checked: Option<()>) -> Self {
+    fn new(database: Arc<Database>, router: Option<Box<dyn Router>>, checked: Option<()>) -> Self {
         let (admission, checked) =
             (Admission::new(&database.store.options), OnceCell::new_with(checked));
         Self(Arc::new(Inner { admission, database, router, checked }))
@@ -83,7 +75,8 @@ impl Inventory {
         key: &str,
         change: StockChange,
     ) -> Result<StockChanged, Error> {
-        Ok(self.write("change_stock", Restock::new(shop, key, change)).await?.changed)
+        let restock = Restock::new(shop, key, change);
+        Ok(self.write("change_stock", restock, |to, it| to.restock(it)).await?.changed)
     }
 
     /// Holds all of a cart for `ttl`, or none of it. `key` becomes the reservation's name.
@@ -97,7 +90,8 @@ impl Inventory {
         lines: &[Line],
         ttl: Duration,
     ) -> Result<Reservation, Error> {
-        self.write("reserve", Order::new(shop, key, lines, ttl)).await.map(Record::view)
+        let order = Order::new(shop, key, lines, ttl);
+        self.write("reserve", order, |to, it| to.reserve(it)).await.map(Record::view)
     }
 
     /// Takes a reservation's units out of stock for good, and gives back any that are not claimed.
@@ -109,7 +103,7 @@ impl Inventory {
         claim: Claim,
     ) -> Result<Reservation, Error> {
         let claim = Action::claim(claim).and_then(|it| Transition::new(shop, reservation, key, it));
-        self.write("claim", claim).await.map(Record::view)
+        self.write("claim", claim, |to, it| to.settle(it)).await.map(Record::view)
     }
 
     /// [`claim`](Self::claim) in the caller's transaction, so that it commits with their order.
@@ -136,13 +130,9 @@ impl Inventory {
                 let advice = "a claim needs a transaction that was begun as READ COMMITTED";
                 return Err(Error::Invalid(advice.to_owned()));
             }
-            if let Some(router) = &self.0.router
-                && let mode @ (Mode::Redis | Mode::Shadow | Mode::Mirror) = router.mode().await
-            {
-                return Err(Error::Invalid(format!(
-                    "in mode {mode} a claim cannot be part of a transaction: use `claim`"
-                )));
-            }
+            let _in_flight = self.mysql_only("a claim in your own transaction").await?;
+            // It commits after this call, so only the fence can make a cut-over wait for it.
+            Fence::default().pass(tx).await?;
             let Answer { value, replayed } = settle::within(self.store(), tx, &claim).await?;
             Ok(Answer { value: Claimed { reservation: value.view(), replayed }, replayed })
         };
@@ -157,7 +147,7 @@ impl Inventory {
         key: &str,
     ) -> Result<Reservation, Error> {
         let release = Transition::new(shop, reservation, key, Action::Release);
-        self.write("release", release).await.map(Record::view)
+        self.write("release", release, |to, it| to.settle(it)).await.map(Record::view)
     }
 
     /// Holds a reservation until at least `ttl` from now.
@@ -169,17 +159,14 @@ impl Inventory {
         ttl: Duration,
     ) -> Result<Reservation, Error> {
         let longer = Action::extend(ttl).and_then(|it| Transition::new(shop, reservation, key, it));
-        self.write("extend", longer).await.map(Record::view)
+        self.write("extend", longer, |to, it| to.settle(it)).await.map(Record::view)
     }
 
     /// Reads a reservation from the primary, or fails with [`Refusal::NotFound`].
     pub async fn lookup(&self, shop: ShopId, reservation: &str) -> Result<Reservation, Error> {
         let work = async {
             let id = Key::of_reservation(shop, reservation)?.id;
-            let record = match &self.0.router {
-                Some(router) => router.lookup(id).await?,
-                None => self.database().await?.records(tags::LOOKUP, &[id]).await?.remove(&id),
-            };
+            let record = self.backend().await?.lookup(id).await?;
             Ok(Answer { value: record.ok_or(Refusal::NotFound)?.view(), replayed: false })
         };
         self.0.admission.admit("lookup", work).await
@@ -195,10 +182,7 @@ impl Inventory {
             check_line_count(items.len())?;
             let _place = self.0.admission.place_for_a_read()?;
             let items: Vec<Item> = items.iter().map(|&item| (shop, item)).collect();
-            let value = match &self.0.router {
-                Some(router) => router.availability(&items).await?,
-                None => availability::read(&self.database().await?.store, &items).await?,
-            };
+            let value = self.backend().await?.availability(&items).await?;
             Ok(Answer { value, replayed: false })
         };
         self.0.admission.admit("availability", work).await
@@ -262,19 +246,17 @@ impl Inventory {
         audit
     }
 
-    async fn write<W: Write>(
+    async fn write<R: Send + Sync + 'static, T: Send + 'static>(
         &self,
         operation: &'static str,
-        write: Result<W, Error>,
-    ) -> Result<W::Done, Error> {
+        request: Result<R, Error>,
+        run: for<'b> fn(&'b dyn Backend, Arc<R>) -> BoxFuture<'b, Outcome<T>>,
+    ) -> Result<T, Error> {
         let this = self.clone();
         let admitted = async move {
             let work = async {
-                let write = Arc::new(write?);
-                match &this.0.router {
-                    Some(router) => router.write(write).await,
-                    None => write.on_mysql(this.database().await?).await,
-                }
+                let request = Arc::new(request?);
+                run(this.backend().await?, request).await
             };
             // Each layer above would hold its own copy of this large future, on the caller's stack.
             this.0.admission.admit(operation, work.boxed()).await
@@ -285,6 +267,21 @@ impl Inventory {
         // A caller that gives up must not keep the write from the follower.
         let task = tokio::spawn(Box::pin(admitted));
         task.await.unwrap_or_else(|error| Err(Error::unavailable(error.to_string())))
+    }
+
+    async fn backend(&self) -> Result<&dyn Backend, Error> {
+        match &self.0.router {
+            Some(router) => Ok(&**router),
+            None => Ok(self.database().await?),
+        }
+    }
+
+    /// For a request that only MySQL can serve, which is refused in a cut-over. `what` names it.
+    async fn mysql_only(&self, what: &'static str) -> Result<(&Database, InFlight), Error> {
+        match &self.0.router {
+            Some(router) => Ok((&self.0.database, router.mysql_only(what).await?)),
+            None => Ok((self.database().await?, Box::new(()))),
+        }
     }
 
     async fn database(&self) -> Result<&Database, Error> {
@@ -301,7 +298,7 @@ impl Inventory {
 async fn check(store: &Store) -> Result<(), Error> {
     let pool = store.pool(tags::CONNECT);
     schema::check(&pool).await?;
-    cutover::refuse_if_unfinished(pool).await
+    fence::check(&pool).await
 }
 
 impl fmt::Debug for Inventory {

@@ -26,22 +26,23 @@
 
 // A request goes from `handle` through `admission` to `database`, and for reserves and claims
 // through `coalesce`, to one of the `flows`. A flow asks `model` what to do, and `tables` to do it.
-// In a cut-over, `cutover` stands before `database`.
+// A `backend::Router` may stand before `database`.
 mod admission;
+pub(crate) mod backend;
 mod coalesce;
 mod cursors;
-pub mod cutover;
-mod database;
+pub(crate) mod database;
 mod error;
-mod flows;
+pub(crate) mod fence;
+pub(crate) mod flows;
 mod handle;
 mod hints;
-mod model;
+pub(crate) mod model;
 mod options;
-mod retry;
-mod store;
-mod tables;
-mod tags;
+pub(crate) mod retry;
+pub(crate) mod store;
+pub(crate) mod tables;
+pub(crate) mod tags;
 mod turns;
 mod workers;
 
@@ -56,3 +57,7 @@ pub use model::stock::{Availability, Level, StockChange, StockChanged};
 pub use model::transition::{Claim, Claimed};
 pub use options::Options;
 pub use tables::schema::migrate;
+
+// Only a path: nothing in this module uses the layer above it.
+#[doc(no_inline)]
+pub use crate::cutover;

@@ -13,7 +13,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(8);
 
 /// Every write looks its key up first, so an attempt whose COMMIT went unanswered is safe to
 /// repeat.
-pub(super) async fn retry<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, Error>
+pub(crate) async fn retry<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {

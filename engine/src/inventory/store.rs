@@ -6,6 +6,7 @@ use sqlx::AssertSqlSafe;
 use tokio::sync::Semaphore;
 
 use super::cursors::Cursors;
+use super::fence::Fence;
 use super::flows::availability::Replica;
 use super::hints::{Hints, Why};
 use super::model::reservation::{Record, State};
@@ -14,10 +15,11 @@ use super::{Error, Options, tags};
 use crate::tagging::{Isolation, Pool, PoolOptions, Tag, Transaction};
 use crate::telemetry::{self, Mode};
 
-pub(super) struct Store {
+pub(crate) struct Store {
     primary: Pool,
     pub(super) replica: Option<Replica>,
-    pub(super) options: Options,
+    pub(crate) options: Options,
+    pub(crate) fence: Fence,
     pub(super) hints: Hints,
     pub(super) cursors: Cursors,
     /// Waiting for stock rows may take half of the connections, and reading availability a
@@ -32,11 +34,11 @@ impl Store {
     }
 
     /// It does not matter whether the server answers yet.
-    pub(super) fn connect_lazy(url: &str, options: Options) -> Result<Self, Error> {
+    pub(crate) fn connect_lazy(url: &str, options: Options) -> Result<Self, Error> {
         Self::on(Self::pool_options(&options)?.connect_lazy(url)?, options)
     }
 
-    pub(super) fn pool_options(options: &Options) -> Result<PoolOptions, Error> {
+    pub(crate) fn pool_options(options: &Options) -> Result<PoolOptions, Error> {
         options.check()?;
         // Both waits end well within the timeout, so that the caller learns the cause.
         let lock_wait_s = (options.timeout.as_secs() / 3).max(1);
@@ -66,6 +68,7 @@ impl Store {
         Ok(Self {
             primary,
             replica: replica.map(Replica::new),
+            fence: Fence::default(),
             hints: Hints::default(),
             cursors: Cursors::new(),
             turns: Turns::new(options.max_connections.div_ceil(2)),
@@ -74,12 +77,18 @@ impl Store {
         })
     }
 
-    pub(super) fn pool(&self, tag: Tag) -> Pool {
+    pub(crate) fn pool(&self, tag: Tag) -> Pool {
         self.primary.tagged(tag)
     }
 
+    /// Begins a transaction behind the fence. Refilling and expiring decide nothing, and skip it.
     pub(super) async fn begin(&self, tag: Tag) -> Result<Transaction<'static>, Error> {
-        Ok(self.pool(tag).begin().await?)
+        let decides = tag != tags::REFILL && tag != tags::EXPIRE;
+        let mut tx = self.pool(tag).begin().await?;
+        if decides {
+            self.fence.pass(&mut tx).await?;
+        }
+        Ok(tx)
     }
 
     /// Call it once the transaction that ended these overdue reservations has committed.

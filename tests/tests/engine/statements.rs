@@ -150,7 +150,8 @@ async fn a_reserve_takes_one_record_lock_for_each_unit_and_no_gap_lock() {
         shop.db.until_table_blocked().await;
         let locks = "SELECT object_name, index_name, lock_mode, lock_data \
             FROM performance_schema.data_locks \
-            WHERE object_schema = DATABASE() AND lock_type = 'RECORD' ORDER BY lock_data";
+            WHERE object_schema = DATABASE() AND lock_type = 'RECORD' \
+            AND object_name <> 'reservation_cutover' ORDER BY lock_data";
         let locks = shop.db.rows(locks).await;
         drop(gate);
         locks
@@ -176,8 +177,8 @@ async fn a_whole_cart_is_selected_in_one_statement() {
     let mut statements = log.statements().await;
     statements.retain(|sql| sql.starts_with("/* conn_tag:inventory_reserve */"));
     let verbs: Vec<&str> = statements.iter().map(|sql| sql.split(' ').nth(3).unwrap()).collect();
-    assert_eq!(verbs, ["BEGIN", "(SELECT", "DELETE", "INSERT", "INSERT", "COMMIT"]);
-    assert_eq!(statements[1].matches("LIMIT 2 FOR UPDATE SKIP LOCKED) UNION ALL").count(), 5);
+    assert_eq!(verbs, ["BEGIN", "(SELECT", "(SELECT", "DELETE", "INSERT", "INSERT", "COMMIT"]);
+    assert_eq!(statements[2].matches("LIMIT 2 FOR UPDATE SKIP LOCKED) UNION ALL").count(), 5);
     assert_eq!(shop.pooled().await, 40);
 }
 
@@ -199,7 +200,8 @@ async fn many_quiet_pools_share_a_query_block_and_lock_only_their_units() {
     let look = async {
         shop.db.until_table_blocked().await;
         let locks = "SELECT lock_mode FROM performance_schema.data_locks \
-            WHERE object_schema = DATABASE() AND lock_type = 'RECORD'";
+            WHERE object_schema = DATABASE() AND lock_type = 'RECORD' \
+            AND object_name <> 'reservation_cutover'";
         let locks = shop.db.column(locks).await;
         drop(gate);
         locks

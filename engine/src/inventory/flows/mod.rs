@@ -1,11 +1,12 @@
 //! The transactions, one file for each job.
 //!
-//! Every one takes its locks in this order, starting wherever it needs to: stock rows (sorted),
-//! pool rows, reservation rows (sorted), then held quantities, the ledger and request keys.
+//! Every one takes its locks in this order, starting wherever it needs to: the fence (shared),
+//! stock rows (sorted), pool rows, reservation rows (sorted), then held quantities, the ledger
+//! and request keys.
 
 pub(super) mod audit;
 pub(super) mod availability;
-pub(super) mod copy;
+pub(crate) mod copy;
 pub(super) mod expire;
 pub(super) mod refill;
 pub(super) mod reserve_fast;
@@ -26,7 +27,7 @@ use crate::telemetry;
 
 /// A walk through all places, a page at a time.
 #[derive(Default)]
-pub(super) struct Walk {
+pub(crate) struct Walk {
     after: Option<Place>,
 }
 
@@ -34,7 +35,7 @@ impl Walk {
     const PAGE: usize = 200;
 
     /// The next page. It is `None` at the end, and the walk then starts over.
-    pub(super) async fn next(&mut self, pool: &Pool) -> Result<Option<Vec<Place>>, Error> {
+    pub(crate) async fn next(&mut self, pool: &Pool) -> Result<Option<Vec<Place>>, Error> {
         let page = stock::page(pool, self.after, Self::PAGE).await?;
         self.after = page.last().copied();
         Ok(self.after.map(|_| page))

@@ -1,10 +1,10 @@
 //! The rules, with no database and no clock: time and counts are arguments.
 
-pub(super) mod allocate;
-pub(super) mod cart;
-pub(super) mod copy;
-pub(super) mod ids;
-pub(super) mod request;
-pub(super) mod reservation;
-pub(super) mod stock;
-pub(super) mod transition;
+pub(crate) mod allocate;
+pub(crate) mod cart;
+pub(crate) mod copy;
+pub(crate) mod ids;
+pub(crate) mod request;
+pub(crate) mod reservation;
+pub(crate) mod stock;
+pub(crate) mod transition;

@@ -7,14 +7,14 @@
 //! Every write names the primary key, or MySQL would scan a small table and wait for others' rows.
 
 pub(super) mod checks;
-pub(super) mod counts;
-pub(super) mod cutover;
+pub(crate) mod counts;
+pub(crate) mod cutover;
 pub(super) mod holds;
-pub(super) mod ledger;
-pub(super) mod requests;
-pub(super) mod reservations;
+pub(crate) mod ledger;
+pub(crate) mod requests;
+pub(crate) mod reservations;
 pub(super) mod schema;
-pub(super) mod sql;
-pub(super) mod stock;
+pub(crate) mod sql;
+pub(crate) mod stock;
 pub(super) mod units;
 mod values;

@@ -11,8 +11,7 @@ use crate::tagging::{Pool, PoolOptions, error_number};
 const TABLE: &str = "reservation_migrations";
 pub(super) const NO_SUCH_TABLE: u16 = 1146;
 const NO_DATABASE_SELECTED: u16 = 1046;
-/// Only a cut-over uses the table of the migration after it.
-const NEEDED: i64 = 6;
+const NEEDED: i64 = 7;
 
 fn migrator() -> Migrator {
     let mut migrator = sqlx::migrate!("./migrations");

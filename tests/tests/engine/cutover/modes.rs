@@ -102,6 +102,41 @@ async fn an_engine_that_knows_no_redis_is_refused_until_mysql_stands_alone() {
 }
 
 #[tokio::test]
+async fn a_running_engine_that_knows_no_redis_is_fenced_off_by_the_step_back() {
+    let (shop, redis) = (Shop::open().await, Redis::new());
+    shop.stock(1, 1, 10).await;
+    shop.hold("early", 1, 1).await.unwrap();
+    let operator = operator(&shop.db.url, &redis.url());
+
+    // A write that is under way makes the step wait, so Redis will have it.
+    let lock = shop.db.session("BEGIN; SELECT * FROM reservation_records FOR UPDATE").await;
+    let step_back = async {
+        shop.db.until_blocked().await;
+        let unlock = async {
+            let waiting = "performance_schema.data_locks WHERE object_schema = DATABASE() \
+                AND object_name = 'reservation_cutover' AND lock_status = 'WAITING'";
+            eventually("the step waits", async || shop.db.count(waiting).await > 0).await;
+            drop(lock);
+        };
+        tokio::join!(step(&operator, Mode::Mirror), unlock);
+    };
+    tokio::join!(shop.claim(SHOP, "early", "payment", Claim::all()), step_back).0.unwrap();
+    step(&operator, Mode::Shadow).await;
+
+    let store = RedisStore::new(&redis.url(), POD).unwrap();
+    let other = Inventory::with_legacy(&shop.db.url, manual(), store).unwrap();
+    let cart = [line(1, 9, &[1])];
+    let (reserve, delivery) =
+        tokio::join!(shop.reserve(SHOP, "a", &cart, HOUR), shop.change_stock(SHOP, "b", set(2, 1)));
+    for error in [reserve.unwrap_err(), delivery.unwrap_err()] {
+        let is_clear = error.to_string().contains("in a cut-over, in mode shadow");
+        assert!(is_clear && matches!(error, Error::Unavailable(_)), "{error}");
+    }
+    other.reserve(SHOP, "c", &cart, HOUR).await.unwrap();
+    assert_eq!(sold_out(other.reserve(SHOP, "d", &cart, HOUR).await), [(1, 9, 0)]);
+}
+
+#[tokio::test]
 async fn two_reconciles_at_once_do_not_repair_twice() {
     let pod = Pod::in_mode(Mode::Redis).await;
     pod.stock(1, 1, 10).await;

@@ -117,7 +117,8 @@ impl Watcher {
 
     /// Gives the newest switch that this process knows.
     fn learn(&self, switch: Switch) -> Switch {
-        let Shared { gate, pod, .. } = &*self.shared;
+        let Shared { gate, pod, stores, .. } = &*self.shared;
+        stores.mysql.store.fence.learn(switch.epoch);
         let before = gate.with(State::switch);
         if gate.learn(switch) && before.map(|before| before.mode) != Some(switch.mode) {
             Mode::ALL.into_iter().for_each(|mode| pod.mode(mode.name(), mode == switch.mode));

@@ -1,6 +1,6 @@
 //! Moving from a legacy store to MySQL under load, one [`Mode`] at a time, and back.
 //!
-//! Engine processes use [`Inventory::with_legacy`](super::Inventory::with_legacy). An [`Operator`]
+//! Engine processes use [`Inventory::with_legacy`](crate::inventory::Inventory::with_legacy). An [`Operator`]
 //! tells whether the pod is ready, changes the mode, repairs the follower, and has the kill switch.
 //! The legacy store is a `RedisStore` (cargo feature `redis`), or your own [`LegacyStore`].
 
@@ -16,13 +16,10 @@ mod stores;
 mod switch;
 mod write;
 
-pub(super) use board::refuse_if_unfinished;
 #[cfg(feature = "redis")]
 pub use legacy::redis::RedisStore;
 pub use legacy::store::{
     Answered, Change, Counter, CounterChange, Hold, LegacyStore, Page, RecordChange, Snapshot,
 };
 pub use operator::{Operator, OperatorOptions, Reconciled, Status};
-pub(super) use process::Router;
 pub use switch::Mode;
-pub(super) use write::Write;

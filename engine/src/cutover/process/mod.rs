@@ -12,6 +12,8 @@ mod watcher;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -20,21 +22,26 @@ use self::follower::Follower;
 use self::gate::{Gate, State};
 use self::spot::Spots;
 use self::watcher::Watcher;
+use super::LegacyStore;
 use super::board::Boards;
 use super::legacy::Legacy;
 use super::stores::Stores;
 use super::switch::{Mode, Side};
-use super::{LegacyStore, Write};
+use super::write::Write;
+use crate::inventory::backend::{self, Backend, InFlight};
 use crate::inventory::database::Database;
-use crate::inventory::flows::availability;
+use crate::inventory::model::cart::Order;
 use crate::inventory::model::ids::{Item, RowId};
+use crate::inventory::model::request::{Restock, Restocked};
 use crate::inventory::model::reservation::{Outcome, Record};
-use crate::inventory::{Availability, Error, Refusal, tags};
+use crate::inventory::model::transition::Transition;
+use crate::inventory::store::Store;
+use crate::inventory::{Availability, Error, Inventory, Options, Refusal};
 use crate::telemetry::Pod;
 
 const TIME_TO_CATCH_UP: Duration = Duration::from_secs(5);
 
-pub(crate) struct Router {
+struct Router {
     shared: Arc<Shared>,
     watcher: Arc<Watcher>,
     tasks: Mutex<JoinSet<()>>,
@@ -61,8 +68,25 @@ impl Drop for Doubt<'_> {
     }
 }
 
+impl Inventory {
+    /// Like [`connect`](Self::connect), for a database that is taking over from a legacy store.
+    /// Each call goes to the store that the [cut-over](crate::cutover)'s mode names.
+    ///
+    /// Neither store needs to answer yet. Call it inside a tokio runtime, and call
+    /// [`close`](Self::close) before the process ends.
+    pub fn with_legacy(
+        url: &str,
+        options: Options,
+        legacy: impl LegacyStore,
+    ) -> Result<Self, Error> {
+        let database = Database::new(Store::connect_lazy(url, options)?);
+        let router = Router::start(url, &database, Arc::new(legacy))?;
+        Ok(Self::routed(database, Box::new(router)))
+    }
+}
+
 impl Router {
-    pub(in crate::inventory) fn start(
+    fn start(
         url: &str,
         database: &Arc<Database>,
         store: Arc<dyn LegacyStore>,
@@ -87,12 +111,12 @@ impl Router {
         Ok(Self { shared, watcher, tasks: Mutex::new(tasks) })
     }
 
-    pub(crate) async fn mode(&self) -> Mode {
+    async fn mode(&self) -> Mode {
         self.shared.gate.mode().await
     }
 
     /// If the kill switch comes while MySQL has not answered, the write starts again on Redis.
-    pub(in crate::inventory) async fn write<W: Write>(&self, write: Arc<W>) -> Outcome<W::Done> {
+    async fn write<W: Write>(&self, write: Arc<W>) -> Outcome<W::Done> {
         let Shared { gate, stores, spots, .. } = &*self.shared;
         loop {
             let (mode, pass) = gate.enter().await;
@@ -122,28 +146,6 @@ impl Router {
         }
     }
 
-    pub(crate) async fn lookup(&self, id: RowId) -> Result<Option<Record>, Error> {
-        let (stores, ids) = (&self.shared.stores, &[id]);
-        let read = |side| async move {
-            match side {
-                Side::Legacy => stores.records(side, ids).await,
-                Side::MySql => stores.mysql.records(tags::LOOKUP, ids).await,
-            }
-        };
-        Ok(self.read(read).await?.remove(&id))
-    }
-
-    pub(crate) async fn availability(&self, items: &[Item]) -> Result<Availability, Error> {
-        let stores = &self.shared.stores;
-        let read = |side| async move {
-            match side {
-                Side::Legacy => Ok(Availability::of(&stores.counts(side, items).await?, false)),
-                Side::MySql => availability::read(&stores.mysql.store, items).await,
-            }
-        };
-        self.read(read).await
-    }
-
     async fn read<F: Future>(&self, read: impl Fn(Side) -> F) -> F::Output {
         loop {
             let side = self.mode().await.authority();
@@ -155,7 +157,7 @@ impl Router {
         }
     }
 
-    pub(crate) async fn close(&self) {
+    async fn leave(&self) {
         let caught_up = async {
             while self.shared.gate.with(State::oldest_unfinished).is_some() {
                 sleep(Duration::from_millis(10)).await;
@@ -167,6 +169,59 @@ impl Router {
         tasks.shutdown().await;
         self.watcher.leave(caught_up).await;
         self.shared.gate.close();
+    }
+}
+
+impl Backend for Router {
+    fn reserve(&self, order: Arc<Order>) -> BoxFuture<'_, Outcome> {
+        self.write(order).boxed()
+    }
+
+    fn settle(&self, change: Arc<Transition>) -> BoxFuture<'_, Outcome> {
+        self.write(change).boxed()
+    }
+
+    fn restock(&self, restock: Arc<Restock>) -> BoxFuture<'_, Outcome<Restocked>> {
+        self.write(restock).boxed()
+    }
+
+    fn lookup(&self, id: RowId) -> BoxFuture<'_, Result<Option<Record>, Error>> {
+        let stores = &self.shared.stores;
+        let read = move |side| async move {
+            match side {
+                Side::Legacy => Ok(stores.records(side, &[id]).await?.remove(&id)),
+                Side::MySql => stores.mysql.lookup(id).await,
+            }
+        };
+        self.read(read).boxed()
+    }
+
+    fn availability<'a>(&'a self, items: &'a [Item]) -> BoxFuture<'a, Result<Availability, Error>> {
+        let stores = &self.shared.stores;
+        let read = move |side| async move {
+            match side {
+                Side::Legacy => Ok(Availability::of(&stores.counts(side, items).await?, false)),
+                Side::MySql => stores.mysql.availability(items).await,
+            }
+        };
+        self.read(read).boxed()
+    }
+}
+
+impl backend::Router for Router {
+    fn mysql_only(&self, what: &'static str) -> BoxFuture<'_, Result<InFlight, Error>> {
+        Box::pin(async move {
+            match self.shared.gate.enter().await {
+                (Mode::MySql, pass) => Ok(Box::new(pass) as InFlight),
+                (mode, _) => Err(Error::Invalid(format!(
+                    "{what} is refused in mode {mode} of a cut-over: it needs mode mysql"
+                ))),
+            }
+        })
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        self.leave().boxed()
     }
 }
 

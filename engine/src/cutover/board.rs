@@ -15,7 +15,7 @@ use crate::inventory::tables::{cutover, stock};
 use crate::inventory::{Error, Options, tags};
 use crate::tagging::Pool;
 
-pub(super) const SWITCH: &str = "cutover:switch";
+pub(super) const SWITCH: &str = crate::inventory::fence::ROW;
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
@@ -182,20 +182,5 @@ impl Boards {
 
     pub(super) async fn close(&self) {
         self.pool.close().await;
-    }
-}
-
-/// A process that does not know the legacy store would sell its stock a second time.
-pub(crate) async fn refuse_if_unfinished(pool: Pool) -> Result<(), Error> {
-    let names = [SWITCH.to_owned()];
-    let text = match cutover::get(&pool, &names).await {
-        Err(Error::Schema(_)) => None,
-        found => found?.1.swap_remove(0),
-    };
-    match text.map(|text| super::legacy::decode::<Switch>(SWITCH, &text)).transpose()? {
-        Some(Switch { mode, .. }) if mode != Mode::MySql => Err(Error::Schema(format!(
-            "the database is in a cut-over, in mode {mode}: give its Redis too"
-        ))),
-        _ => Ok(()),
     }
 }

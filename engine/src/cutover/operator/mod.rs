@@ -85,6 +85,7 @@ impl Operator {
         let store: Arc<dyn LegacyStore> = Arc::new(legacy);
         let boards = Boards::new(url, &engine, Arc::clone(&store))?;
         let mysql = Database::new(Store::connect_lazy(url, engine)?);
+        mysql.store.fence.learn(u64::MAX);
         Ok(Self { stores: Stores { legacy: Legacy { store, retention }, mysql }, boards, options })
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::legacy::Legacy;
 use crate::inventory::ShopId;
+use crate::inventory::backend::Backend;
 use crate::inventory::database::Database;
-use crate::inventory::flows::restock;
 use crate::inventory::model::cart::Order;
 use crate::inventory::model::copy::Duplicate;
 use crate::inventory::model::ids::{Item, Place};
@@ -37,7 +37,7 @@ impl fmt::Display for Copied {
     }
 }
 
-pub(in crate::inventory) trait Write: Send + Sync + 'static {
+pub(super) trait Write: Send + Sync + 'static {
     type Done: Send + 'static;
 
     fn shop(&self) -> ShopId;
@@ -61,7 +61,7 @@ impl Write for Order {
     }
 
     async fn on_mysql(self: Arc<Self>, database: &Database) -> Outcome {
-        database.reserve(self).await
+        Backend::reserve(database, self).await
     }
 
     async fn on_legacy(&self, legacy: &Legacy) -> Outcome {
@@ -81,7 +81,7 @@ impl Write for Transition {
     }
 
     async fn on_mysql(self: Arc<Self>, database: &Database) -> Outcome {
-        database.settle(self).await
+        Backend::settle(database, self).await
     }
 
     async fn on_legacy(&self, legacy: &Legacy) -> Outcome {
@@ -102,7 +102,7 @@ impl Write for Restock {
     }
 
     async fn on_mysql(self: Arc<Self>, database: &Database) -> Outcome<Restocked> {
-        restock::run(&database.store, &self).await
+        database.restock(self).await
     }
 
     async fn on_legacy(&self, legacy: &Legacy) -> Outcome<Restocked> {

@@ -1,0 +1,63 @@
+//! The fence keeps a process from deciding in MySQL once another store may decide instead.
+//!
+//! Each deciding transaction first takes a shared lock on one row. So a change of that row waits
+//! for the transactions that are under way, and every later one sees it.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use serde::Deserialize;
+
+use super::Error;
+use super::tables::cutover;
+use crate::tagging::{Pool, Transaction};
+
+/// The row's name in `reservation_cutover`.
+pub(crate) const ROW: &str = "cutover:switch";
+
+/// The fields of the row that bear on a write.
+#[derive(Deserialize)]
+struct Row {
+    mode: String,
+    /// The epoch in which the authority last moved.
+    #[serde(default)]
+    fence: u64,
+}
+
+/// The newest epoch of a cut-over that this process knows, or 0 if it takes part in none.
+#[derive(Default)]
+pub(crate) struct Fence(AtomicU64);
+
+impl Fence {
+    pub(crate) fn learn(&self, epoch: u64) {
+        self.0.fetch_max(epoch, Ordering::Relaxed);
+    }
+
+    /// Locks the row until the transaction ends, and fails if this process may not write.
+    pub(super) async fn pass(&self, tx: &mut Transaction<'_>) -> Result<(), Error> {
+        let row = cutover::share(tx, ROW).await?;
+        let refusal = refusal(row.as_deref(), self.0.load(Ordering::Relaxed))?;
+        refusal.map_or(Ok(()), |reason| Err(Error::unavailable(reason)))
+    }
+}
+
+/// Fails unless a process that takes no part in a cut-over may use the database.
+pub(super) async fn check(pool: &Pool) -> Result<(), Error> {
+    let row = cutover::get(pool, &[ROW.to_owned()]).await?.1.swap_remove(0);
+    refusal(row.as_deref(), 0)?.map_or(Ok(()), |reason| Err(Error::Schema(reason)))
+}
+
+fn refusal(row: Option<&str>, epoch: u64) -> Result<Option<String>, Error> {
+    let Some(row) = row else { return Ok(None) };
+    let Row { mode, fence } = serde_json::from_str(row)
+        .map_err(|cause| Error::Schema(format!("the stored entry `{ROW}` is damaged: {cause}")))?;
+    Ok(if mode == "mysql" || epoch >= fence.max(1) {
+        None
+    } else if epoch == 0 {
+        Some(format!(
+            "the database is in a cut-over, in mode {mode}: give this process its legacy store \
+             too (--redis-url)"
+        ))
+    } else {
+        Some(format!("the mode is now {mode}, and this process has not heard of it yet"))
+    })
+}
