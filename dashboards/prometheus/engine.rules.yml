@@ -74,6 +74,16 @@ groups:
 
   - name: holdtime-cutover
     rules:
+      # The kill switch suspends Redis too, while it restores it.
+      - alert: HoldtimeRedisSuspended
+        expr: max by (job, db_pod) (holdtime_engine_cutover_suspended) > 0
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: Pod {{ $labels.db_pod }} sells nothing until its Redis is reconciled.
+          runbook: docs/runbook.md#holdtimeredissuspended
+
       - alert: HoldtimeShadowDifferences
         expr: sum by (job, db_pod, kind) (increase(holdtime_engine_cutover_differences_total[10m])) > 0
         labels:

@@ -62,6 +62,8 @@ metrics! {
     BACKLOG = "cutover_backlog", Kind::Gauge, "Writes that wait to be copied to the follower";
     LAG = "cutover_lag_seconds", SECONDS, "From the authority's answer until the follower had it";
     STORE_UP = "cutover_store_up", Kind::Gauge, "Whether the store answered the last poll";
+    SUSPENDED = "cutover_suspended", Kind::Gauge,
+        "1 while Redis may lack writes, and sells nothing until a reconcile";
     RESPONSES = "http_responses_total", Kind::Counter, "HTTP responses, by route and status";
 }
 
@@ -198,6 +200,10 @@ impl Pod {
 
     pub(crate) fn lag(&self, time: Duration) {
         histogram!(LAG, self.and([])).record(time);
+    }
+
+    pub(crate) fn suspended(&self, is_suspended: bool) {
+        gauge!(SUSPENDED, self.and([])).set(u8::from(is_suspended));
     }
 
     pub(crate) fn store_up(&self, store: &'static str, is_up: bool) {

@@ -59,3 +59,18 @@ tests:
             exp_annotations:
               summary: The mysql store of pod done does not answer 1 of its processes.
               runbook: docs/runbook.md#holdtimestoredown
+
+  - name: a suspension that lasts, beside one that the kill switch ends
+    interval: 30s
+    input_series:
+      - { series: 'holdtime_engine_cutover_suspended{job="e", instance="a", db_pod="eu"}', values: 0 1+0x4 }
+      - { series: 'holdtime_engine_cutover_suspended{job="e", instance="a", db_pod="us"}', values: 0 1 0+0x3 }
+    alert_rule_test:
+      - { alertname: HoldtimeRedisSuspended, eval_time: 30s }
+      - alertname: HoldtimeRedisSuspended
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: e, db_pod: eu }
+            exp_annotations:
+              summary: Pod eu sells nothing until its Redis is reconciled.
+              runbook: docs/runbook.md#holdtimeredissuspended

@@ -41,12 +41,14 @@ pub(super) enum Command {
         #[arg(long, conflicts_with = "pod")]
         all: bool,
     },
-    /// The kill switch: let Redis decide again within a second, with or without MySQL
+    /// The kill switch: let Redis decide again, once it is known to have every write
     #[command(after_help = "Example:\n  holdtime-engine cutover kill --pods pods.toml --pod eu-1")]
     Kill {
         #[command(flatten)]
         target: Target,
-        /// Even if Redis was not kept current. This may oversell
+        #[command(flatten)]
+        repairs: Repairs,
+        /// At once, even if Redis may lack writes. This may oversell
         #[arg(long)]
         force: bool,
         /// Every pod of the file that has a Redis
@@ -102,7 +104,7 @@ pub(super) async fn run(command: Command) -> Result<ExitCode, String> {
         Command::Mode { target, soak, repairs, all, .. } => {
             (target, Some(soak), Some(repairs), *all)
         }
-        Command::Kill { target, all, .. } => (target, None, None, *all),
+        Command::Kill { target, repairs, all, .. } => (target, None, Some(repairs), *all),
         Command::Reconcile { target, repairs, .. } => (target, None, Some(repairs), true),
     };
     let Target { databases, redis, format } = target;
@@ -130,13 +132,7 @@ async fn on(pod: &Pod, command: &Command, options: &OperatorOptions) -> Result<F
     let operator = Operator::new(&pod.database_url, options.clone(), redis)?;
     let result = match *command {
         Command::Status { .. } => operator.status().await.map(|it| status(&it)),
-        Command::Mode { mode, force, .. } => {
-            operator.set_mode(mode, force).await.map(|()| Finding {
-                text: format!("The mode is {mode}."),
-                json: json!({"mode": mode}),
-                passed: true,
-            })
-        }
+        Command::Mode { mode, force, .. } => set_mode(&operator, mode, force).await,
         Command::Kill { force, .. } => operator.kill(force).await.map(|doubts| killed(&doubts)),
         Command::Reconcile { dry_run: true, .. } => {
             operator.compare().await.map(|it| reconciled(&it, true))
@@ -152,6 +148,23 @@ async fn on(pod: &Pod, command: &Command, options: &OperatorOptions) -> Result<F
         }),
         result => result,
     }
+}
+
+async fn set_mode(operator: &Operator, mode: Mode, force: bool) -> Result<Finding, Error> {
+    operator.set_mode(mode, force).await?;
+    let mut finding = Finding {
+        text: format!("The mode is {mode}.\n"),
+        json: json!({"mode": mode}),
+        passed: true,
+    };
+    if mode != Mode::MySql
+        && let Ok(Status { warnings, .. }) = operator.status().await
+        && !warnings.is_empty()
+    {
+        finding.text += &list("Warning:", &warnings);
+        finding.json["warnings"] = json!(warnings);
+    }
+    Ok(finding)
 }
 
 fn list(heading: &str, lines: &[String]) -> String {
@@ -173,6 +186,9 @@ fn status(status: &Status) -> Finding {
             text,
             "Writes compared since {since}: {copies}. Differences: {differences}. Backlog: {backlog}."
         );
+    }
+    if !status.warnings.is_empty() {
+        text += &list("Warning:", &status.warnings);
     }
     text += &match (next, reasons.is_empty()) {
         (Some(next), true) => format!("Ready for {next}."),

@@ -1,5 +1,5 @@
-//! The engine processes of a pod, and what each reports. Every process has a seat on both boards,
-//! so one that is cut off from either store still counts as alive.
+//! The engine processes of a pod, and what each reports. Every process reports to both stores, so
+//! one that is cut off from either still counts as alive.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -7,16 +7,20 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::board::{Board, Entry};
+use super::mode::Side;
+use super::registry::{Entry, Registry};
 use crate::inventory::Error;
 
+/// The names of the entries that hold reports.
 const ROSTER: &str = "cutover:roster";
-/// What [`Mark`] is stored as. It is in the legacy store alone, and so is lost with its data.
-pub(super) const MARK: &str = "cutover:reconciled";
-/// A process that has not confirmed the mode for this long starts no request.
+/// Where the legacy store keeps the [`Baseline`].
+pub(super) const BASELINE: &str = "cutover:reconciled";
+/// A process that has not confirmed the mode for this long starts and answers no request.
 pub(super) const LEASE: Duration = Duration::from_secs(3);
 /// A process that is silent for this long has lost its lease, and is taken for dead.
 const SILENCE: Duration = Duration::from_secs(5);
+/// The kind of difference for a write that the authority did not answer.
+pub(super) const UNANSWERED: &str = "unknown";
 
 /// What a process has counted since it started.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +52,7 @@ impl Tally {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Report {
     pub(super) process: String,
-    /// Orders one process's reports on the two boards.
+    /// Orders one process's reports in the two stores.
     pub(super) sequence: u64,
     /// By the clock of the store that has the report.
     pub(super) at: Timestamp,
@@ -66,9 +70,9 @@ impl Report {
     }
 }
 
-/// The last reconcile.
+/// The last reconcile, from which differences are counted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Mark {
+pub(super) struct Baseline {
     pub(super) era: u64,
     pub(super) at: Timestamp,
     /// What it could not repair or check.
@@ -77,7 +81,7 @@ pub(super) struct Mark {
     pub(super) tallies: BTreeMap<String, Tally>,
 }
 
-impl Mark {
+impl Baseline {
     pub(super) fn since<'r>(&self, reports: impl IntoIterator<Item = &'r Report>) -> Tally {
         let (mut sum, nothing) = (Tally::default(), Tally::default());
         for report in reports {
@@ -90,84 +94,102 @@ impl Mark {
 #[derive(Default)]
 pub(super) struct Processes(BTreeMap<String, Process>);
 
-struct Process {
+/// A process's reports in each store, of which there is at least one.
+#[derive(Default)]
+pub(super) struct Process(Vec<Stored>);
+
+struct Stored {
+    registry: Registry,
+    entry: Entry,
     report: Report,
-    silent_for: Duration,
-    seats: Vec<(Board, String, Entry)>,
+}
+
+impl Process {
+    pub(super) fn latest(&self) -> Option<&Report> {
+        self.0.iter().map(|it| &it.report).max_by_key(|report| report.sequence)
+    }
+
+    pub(super) fn reports(&self) -> impl Iterator<Item = (Side, &Report)> {
+        self.0.iter().map(|it| (it.registry.side(), &it.report))
+    }
+
+    fn is_alive(&self) -> bool {
+        self.0.iter().any(|it| it.entry.age_of(it.report.at) < SILENCE)
+    }
 }
 
 impl Processes {
-    /// Adds what one board says.
-    pub(super) async fn read(&mut self, board: &Board) -> Result<(), Error> {
-        let seats: Vec<String> = board.get(ROSTER).await?.value()?.unwrap_or_default();
-        if seats.is_empty() {
+    /// Adds what one store says.
+    pub(super) async fn read(&mut self, registry: &Registry) -> Result<(), Error> {
+        let names: Vec<String> = registry.get(ROSTER).await?.value()?.unwrap_or_default();
+        if names.is_empty() {
             return Ok(());
         }
-        for (entry, seat) in board.get_all(&seats).await?.into_iter().zip(seats) {
+        for entry in registry.get_all(&names).await? {
             let Some(report) = entry.value::<Report>()? else { continue };
-            let silent_for = entry.age_of(report.at);
-            let process = self.0.entry(report.process.clone()).or_insert_with(|| Process {
-                report: report.clone(),
-                silent_for,
-                seats: Vec::new(),
-            });
-            process.silent_for = process.silent_for.min(silent_for);
-            process.seats.push((board.clone(), seat, entry));
-            if report.sequence > process.report.sequence {
-                process.report = report;
-            }
+            let process = self.0.entry(report.process.clone()).or_default();
+            process.0.push(Stored { registry: registry.clone(), entry, report });
         }
         Ok(())
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Report> {
-        self.0.values().map(|process| &process.report)
+        self.0.values().filter_map(Process::latest)
     }
 
     pub(super) fn tallies(&self) -> BTreeMap<String, Tally> {
         self.all().map(|report| (report.process.clone(), report.tally.clone())).collect()
     }
 
+    pub(super) fn running(&self) -> impl Iterator<Item = &Process> {
+        self.0.values().filter(|it| it.is_alive())
+    }
+
     pub(super) fn alive(&self) -> impl Iterator<Item = &Report> {
-        self.0.values().filter(|it| it.silent_for < SILENCE).map(|it| &it.report)
+        self.running().filter_map(Process::latest)
     }
 
     pub(super) fn dead(&self) -> impl Iterator<Item = &Report> {
-        self.0.values().filter(|it| it.silent_for >= SILENCE).map(|it| &it.report)
+        self.0.values().filter(|it| !it.is_alive()).filter_map(Process::latest)
     }
 
     pub(super) async fn forget_the_dead(&mut self) -> Result<(), Error> {
-        for (_, process) in self.0.extract_if(.., |_, it| it.silent_for >= SILENCE) {
-            for (board, seat, entry) in process.seats {
-                vacate(&board, &seat, &entry).await?;
+        for (_, Process(mut stored)) in self.0.extract_if(.., |_, it| !it.is_alive()) {
+            // MySQL first: a process that wakes and reaches only MySQL must learn that the kill
+            // switch no longer waits for it.
+            stored.sort_by_key(|it| it.registry.side() == Side::Legacy);
+            for Stored { registry, entry, .. } in stored {
+                if !deregister(&registry, &entry).await? {
+                    break;
+                }
             }
         }
         Ok(())
     }
 }
 
-/// A seat is never used twice, so that giving one up cannot race with taking it.
-pub(super) fn new_seat() -> String {
+/// A name is never used twice, so that giving one up cannot race with taking it.
+pub(super) fn new_entry_name() -> String {
     format!("cutover:seat:{:016x}", fastrand::u64(..))
 }
 
-/// Call it once the seat has a report.
-pub(super) async fn enrol(board: &Board, seat: &str) -> Result<(), Error> {
-    let add = |seats: Option<BTreeSet<String>>| {
-        let mut seats = seats.unwrap_or_default();
-        seats.insert(seat.to_owned()).then_some(seats)
+/// Call it once the entry has a report.
+pub(super) async fn register(registry: &Registry, name: &str) -> Result<(), Error> {
+    let add = |names: Option<BTreeSet<String>>| {
+        let mut names = names.unwrap_or_default();
+        names.insert(name.to_owned()).then_some(names)
     };
-    board.update(ROSTER, add).await
+    registry.update(ROSTER, add).await
 }
 
-/// Does nothing if the seat has a newer report than `entry`.
-pub(super) async fn vacate(board: &Board, seat: &str, entry: &Entry) -> Result<(), Error> {
-    if !board.remove(entry).await? {
-        return Ok(());
+/// Gives `false`, and does nothing, if there is a newer report than `entry`.
+pub(super) async fn deregister(registry: &Registry, entry: &Entry) -> Result<bool, Error> {
+    if !registry.remove(entry).await? {
+        return Ok(false);
     }
-    let remove = |seats: Option<BTreeSet<String>>| {
-        let mut seats = seats?;
-        seats.remove(seat).then_some(seats)
+    let remove = |names: Option<BTreeSet<String>>| {
+        let mut names = names?;
+        names.remove(&entry.name).then_some(names)
     };
-    board.update(ROSTER, remove).await
+    registry.update(ROSTER, remove).await.map(|()| true)
 }

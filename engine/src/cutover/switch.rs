@@ -1,80 +1,15 @@
-//! The modes, and the stored entry that names the present one.
+//! The stored entry that names the present mode.
 
 use std::cmp::Reverse;
-use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// Which store decides, and which follows. "Redis" stands for any legacy store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[cfg_attr(feature = "service", derive(clap::ValueEnum), value(rename_all = "lower"))]
-pub enum Mode {
-    /// Redis alone
-    Redis,
-    /// Redis decides; MySQL is written too, and compared
-    Shadow,
-    /// MySQL decides; Redis is kept current, for the kill switch
-    Mirror,
-    /// MySQL alone
-    MySql,
-}
+use super::mode::{Mode, Side};
 
-/// One of the two stores.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Side {
-    Legacy,
-    MySql,
-}
-
-impl Mode {
-    pub(super) const ALL: [Self; 4] = [Self::Redis, Self::Shadow, Self::Mirror, Self::MySql];
-
-    pub(super) fn name(self) -> &'static str {
-        ["redis", "shadow", "mirror", "mysql"][self as usize]
-    }
-
-    pub(super) fn next(self) -> Option<Self> {
-        Self::ALL.get(self as usize + 1).copied()
-    }
-
-    pub(super) fn authority(self) -> Side {
-        if self < Self::Mirror { Side::Legacy } else { Side::MySql }
-    }
-
-    pub(super) fn follower(self) -> Option<Side> {
-        matches!(self, Self::Shadow | Self::Mirror).then(|| self.authority().other())
-    }
-
-    pub(super) fn uses(self, side: Side) -> bool {
-        self.authority() == side || self.follower().is_some()
-    }
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl Side {
-    pub(super) const BOTH: [Self; 2] = [Self::Legacy, Self::MySql];
-
-    pub(super) fn other(self) -> Self {
-        Self::BOTH[1 - self as usize]
-    }
-
-    pub(super) fn label(self) -> &'static str {
-        ["redis", "mysql"][self as usize]
-    }
-}
-
-impl fmt::Display for Side {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["Redis", "MySQL"][*self as usize])
-    }
-}
+pub(super) const SWITCH: &str = crate::inventory::fence::ROW;
+pub(super) const SUSPENDED: &str = "Redis may lack writes that MySQL has, so nothing is sold until \
+    `holdtime-engine cutover reconcile` has run";
 
 /// Both stores keep it, and the newer one counts. A change goes to the legacy store first, whose
 /// compare and swap settles races, and which is there when MySQL is not.
@@ -85,13 +20,51 @@ pub(super) struct Switch {
     /// The epoch since which both stores have been written.
     pub(super) era: u64,
     pub(super) pause: Option<Pause>,
+    /// The epoch in which the authority last moved. MySQL refuses a process that knows only older ones.
+    #[serde(default)]
+    fence: u64,
+    /// The legacy store is complete while it has this [seal](super::SEAL). Format 1 has none, and
+    /// is given one when it is first used.
+    #[serde(default)]
+    pub(super) seal: Option<Seal>,
+    /// MySQL has been given all the stock in this era, so the legacy store can be restored from it.
+    #[serde(default)]
+    pub(super) mysql_is_filled: bool,
 }
 
-/// No write starts. It ends by itself, since whoever began it may have died.
+/// A random number that the legacy store drops whenever it may have lost writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Seal(u64);
+
+impl Seal {
+    /// No store has it.
+    pub(super) const BROKEN: Self = Self(0);
+
+    pub(super) fn random() -> Self {
+        Self(fastrand::u64(1..))
+    }
+}
+
+/// No write starts. Any process ends it after its limit, since whoever began it may have died.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Pause {
     ms: u64,
+    /// The mode if it runs out.
     pub(super) then: Mode,
+    #[serde(default)]
+    pub(super) purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Purpose {
+    /// The authority stays, so a process that is cut off may end the pause for itself.
+    #[default]
+    Compare,
+    /// The authority may move, so a process waits until it has heard how the pause ended.
+    HandOver,
+    /// The same, and writes stop waiting for MySQL at once.
+    Kill,
 }
 
 impl Pause {
@@ -102,7 +75,7 @@ impl Pause {
 
 impl Switch {
     pub(super) fn first(mode: Mode) -> Self {
-        Self { epoch: 1, mode, era: 1, pause: None }
+        Self { epoch: 1, mode, era: 1, pause: None, fence: 0, seal: None, mysql_is_filled: false }
     }
 
     /// Two changes share an epoch only if one was made with Redis away. The kill switch then wins.
@@ -116,14 +89,41 @@ impl Switch {
         self.pause.map_or(self.mode, |pause| pause.then)
     }
 
-    pub(super) fn moved_to(self, mode: Mode) -> Self {
-        let epoch = self.epoch + 1;
-        let era = if self.mode.follower().is_some() { self.era } else { epoch };
-        Self { epoch, mode, era, pause: None }
+    /// Whether a legacy store with this seal has kept all its writes.
+    pub(super) fn trusts(self, seal: Option<Seal>) -> bool {
+        self.seal.is_none() || self.seal == seal
     }
 
-    pub(super) fn paused(self, limit: Duration, then: Mode) -> Self {
-        let pause = Some(Pause { ms: limit.as_millis() as u64, then });
+    /// Whether the legacy store should decide, but must be reconciled first.
+    pub(super) fn is_suspended(self, seal: Option<Seal>) -> bool {
+        self.mode.authority() == Side::Legacy && !self.trusts(seal)
+    }
+
+    pub(super) fn moved_to(self, mode: Mode) -> Self {
+        let epoch = self.epoch + 1;
+        let was_filled = self.mysql_is_filled || self.mode.authority() == Side::MySql;
+        Self {
+            epoch,
+            mode,
+            era: if self.mode.follower().is_some() { self.era } else { epoch },
+            pause: None,
+            fence: if mode.authority() == self.mode.authority() { self.fence } else { epoch },
+            seal: self.seal,
+            mysql_is_filled: was_filled && mode.uses(Side::MySql),
+        }
+    }
+
+    /// As a process goes by it once a pause has run out.
+    pub(super) fn in_mode(self, mode: Mode) -> Self {
+        Self { mode, ..self }
+    }
+
+    pub(super) fn sealed(self, seal: Seal) -> Self {
+        Self { seal: Some(seal), ..self }
+    }
+
+    pub(super) fn paused(self, limit: Duration, then: Mode, purpose: Purpose) -> Self {
+        let pause = Some(Pause { ms: limit.as_millis() as u64, then, purpose });
         Self { epoch: self.epoch + 1, pause, ..self }
     }
 }

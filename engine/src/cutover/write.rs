@@ -11,15 +11,22 @@ use crate::inventory::model::cart::Order;
 use crate::inventory::model::copy::Duplicate;
 use crate::inventory::model::ids::{Item, Place};
 use crate::inventory::model::request::{Restock, Restocked};
-use crate::inventory::model::reservation::{Outcome, Record};
+use crate::inventory::model::reservation::{Outcome, Record, State};
 use crate::inventory::model::transition::Transition;
 
-pub(crate) enum Copied {
+pub(super) enum Copied {
     Reservation(Box<Duplicate>),
     Restock(Arc<Restock>),
 }
 
 impl Copied {
+    pub(super) fn changes_stock(&self) -> bool {
+        match self {
+            Self::Reservation(copy) => copy.record.state == State::Claimed,
+            Self::Restock(_) => true,
+        }
+    }
+
     pub(super) fn items(&self) -> Vec<Item> {
         match self {
             Self::Reservation(copy) => copy.record.places().map(Place::item).collect(),

@@ -21,7 +21,7 @@ pub struct Engines {
     moving: (Service, Database),
     /// A replenisher mostly gets to a pool before the buyers who would wait for it.
     unfilled: (Service, Database),
-    _redis: Redis,
+    redis: Redis,
 }
 
 /// Gives how many got a hold.
@@ -75,7 +75,7 @@ impl Engines {
                 assert_eq!(buyers(client).await, 3);
             }
         }
-        Self { plain, moving, unfilled, _redis: redis }
+        Self { plain, moving, unfilled, redis }
     }
 
     pub fn targets(&self) -> [(&str, &str); 3] {
@@ -150,6 +150,8 @@ impl Engines {
             ] {
                 prometheus.until_alert(alert, summary).await;
             }
+            self.redis.run::<()>(&["FLUSHALL"]);
+            prometheus.until_alert("HoldtimeRedisSuspended", "Pod default sells nothing").await;
         };
         tokio::select! {
             () = alerts => {}

@@ -5,14 +5,21 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::format::{self, REQUEST, RESERVATION};
-use super::store::{Change, CounterChange, Hold, RecordChange};
-use super::{Legacy, failed};
-use crate::inventory::model::ids::{Item, Place, RowId};
+use super::Legacy;
+use super::format::{self, Applied, REQUEST, RESERVATION};
+use crate::cutover::legacy_store::{
+    Change, CounterChange, Hold, RecordChange, SEAL, decode, failed,
+};
+use crate::cutover::mode::Side;
+use crate::cutover::switch::{SUSPENDED, SWITCH, Switch};
+use crate::inventory::model::ids::{Item, Key, Place, RowId};
 use crate::inventory::model::request::Request;
 use crate::inventory::model::reservation::Record;
 use crate::inventory::model::stock::{Count, Counts};
 use crate::inventory::{Error, State};
+
+/// A store that decides reads these with each look, and writes only while they are unchanged.
+const GUARDS: [&str; 2] = [SWITCH, SEAL];
 
 pub(super) struct Draft<'l> {
     legacy: &'l Legacy,
@@ -24,25 +31,42 @@ pub(super) struct Draft<'l> {
 }
 
 impl<'l> Draft<'l> {
+    /// Fails with [`Error::NotReady`] if the store is asked to decide, and may not.
     pub(super) async fn read(
         legacy: &'l Legacy,
-        names: Vec<String>,
+        mut names: Vec<String>,
         items: &[Item],
     ) -> Result<Self, Error> {
+        names.extend(legacy.deciding_under.iter().flat_map(|_| GUARDS.map(String::from)));
         let snapshot = legacy.store.read(&names, items).await.map_err(failed)?;
         let counts = snapshot.counters.iter().map(|it| {
             let place = Place { shop: it.shop, item: it.item, location: it.location };
             (place, Count { on_hand: it.on_hand, held: it.held, ..Count::default() })
         });
         let seen = names.into_iter().zip(snapshot.records);
-        Ok(Self {
+        let draft = Self {
             legacy,
             now: snapshot.now,
             counts: counts.collect(),
             seen: seen.filter_map(|(name, text)| Some((name, text?))).collect(),
             records: Vec::new(),
             counters: BTreeMap::new(),
-        })
+        };
+        legacy.deciding_under.map_or(Ok(()), |known| draft.check_authority(known))?;
+        Ok(draft)
+    }
+
+    /// Either switch may be out of date: the process's by a poll, and the store's by a restart.
+    fn check_authority(&self, known: Switch) -> Result<(), Error> {
+        let seal = self.seen.get(SEAL).map(|text| decode(SEAL, text)).transpose()?;
+        let stored =
+            self.seen.get(SWITCH).map(|text| decode::<Switch>(SWITCH, text)).transpose()?;
+        let reason = match stored.filter(|stored| stored.trusts(seal) && known.trusts(seal)) {
+            Some(stored) if stored.mode.authority() == Side::Legacy => return Ok(()),
+            Some(_) => "the mode is changing",
+            None => SUSPENDED,
+        };
+        Err(Error::NotReady(vec![reason.to_owned()]))
     }
 
     /// Reads more records, for a change that turns out to need them.
@@ -62,6 +86,10 @@ impl<'l> Draft<'l> {
         self.seen.get(&REQUEST.name(id)).map(|text| format::request(id, text)).transpose()
     }
 
+    pub(super) fn applied(&self, id: RowId) -> Result<Option<Applied>, Error> {
+        self.seen.get(&REQUEST.name(id)).map_or(Ok(None), |text| format::applied(id, text))
+    }
+
     pub(super) fn put_reservation(&mut self, before: Option<&Record>, after: &Record) {
         for (place, hold) in before.into_iter().flat_map(holds) {
             self.counter(place).release.push(hold);
@@ -77,8 +105,17 @@ impl<'l> Draft<'l> {
     }
 
     pub(super) fn put_request(&mut self, id: RowId, request: &Request) {
-        let keep_until = later(self.now, self.legacy.retention);
-        self.put(REQUEST.name(id), format::of_request(request), Some(keep_until));
+        self.put_for_a_while(id, format::of_request(request, None));
+    }
+
+    /// The request of a change in stock that this draft makes.
+    pub(super) fn put_applied(&mut self, key: &Key, request: &Request) {
+        let applied = Applied { key: key.text.clone(), at: self.now };
+        self.put_for_a_while(key.id, format::of_request(request, Some(applied)));
+    }
+
+    fn put_for_a_while(&mut self, id: RowId, request: String) {
+        self.put(REQUEST.name(id), request, Some(later(self.now, self.legacy.retention)));
     }
 
     pub(super) fn put(&mut self, name: String, value: String, keep_until: Option<Timestamp>) {
@@ -94,18 +131,15 @@ impl<'l> Draft<'l> {
         })
     }
 
-    /// Takes back every change in the units on hand. Even one of 0 would make a counter, and a
-    /// store that has lost its stock would then seem to have none left.
-    pub(super) fn leave_on_hand(&mut self) {
-        self.counters.values_mut().for_each(|counter| counter.delta = 0);
-        self.counters.retain(|_, counter| !counter.release.is_empty() || !counter.hold.is_empty());
-    }
-
     /// Gives `false` if the store has moved on, and a new look is needed.
     pub(super) async fn commit(self, overdraw: bool) -> Result<bool, Error> {
-        let Self { legacy, records, counters, .. } = self;
+        let Self { legacy, mut records, counters, seen, .. } = self;
         if records.is_empty() && counters.is_empty() {
             return Ok(true);
+        }
+        for name in legacy.deciding_under.iter().flat_map(|_| GUARDS) {
+            let (name, value) = (name.to_owned(), seen.get(name).cloned());
+            records.push(RecordChange { name, expected: value.clone(), value, keep_until: None });
         }
         let change = Change { records, counters: counters.into_values().collect(), overdraw };
         legacy.store.write(&change).await.map_err(failed)

@@ -1,9 +1,9 @@
 //! Reservations and requests as a legacy store's records. The names and the JSON are stored.
 
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::cutover::legacy_store::{damaged, decode};
 use crate::inventory::model::cart::Cart;
 use crate::inventory::model::ids::{Key, Place, RowId};
 use crate::inventory::model::request::{Request, Restocked};
@@ -48,6 +48,15 @@ struct StoredRequest {
     shop: ShopId,
     fingerprint: String,
     result: Option<Restocked>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    applied: Option<Applied>,
+}
+
+/// Says that this store made a change in stock, and did not only learn its key.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Applied {
+    pub(super) key: String,
+    pub(super) at: Timestamp,
 }
 
 pub(super) fn of_reservation(record: &Record) -> String {
@@ -64,23 +73,20 @@ pub(super) fn reservation(id: RowId, text: &str, now: Timestamp) -> Result<Recor
     Ok(Record { shop, key, state, cart, allocations, created_at, expires_at, now })
 }
 
-pub(super) fn of_request(request: &Request) -> String {
+pub(super) fn of_request(request: &Request, applied: Option<Applied>) -> String {
     let Request { shop, fingerprint, result } = request.clone();
-    serde_json::json!(StoredRequest { shop, fingerprint: fingerprint.hex(), result }).to_string()
+    serde_json::json!(StoredRequest { shop, fingerprint: fingerprint.hex(), result, applied })
+        .to_string()
 }
 
 pub(super) fn request(id: RowId, text: &str) -> Result<Request, Error> {
     let name = REQUEST.name(id);
-    let StoredRequest { shop, fingerprint, result } = decode(&name, text)?;
+    let StoredRequest { shop, fingerprint, result, .. } = decode(&name, text)?;
     let fingerprint =
         RowId::from_hex(&fingerprint).ok_or_else(|| damaged(&name, "a bad fingerprint"))?;
     Ok(Request { shop, fingerprint, result })
 }
 
-pub(in super::super) fn decode<T: DeserializeOwned>(name: &str, text: &str) -> Result<T, Error> {
-    serde_json::from_str(text).map_err(|error| damaged(name, error))
-}
-
-fn damaged(name: &str, cause: impl std::fmt::Display) -> Error {
-    Error::Schema(format!("the stored entry `{name}` is damaged: {cause}"))
+pub(super) fn applied(id: RowId, text: &str) -> Result<Option<Applied>, Error> {
+    decode(&REQUEST.name(id), text).map(|request: StoredRequest| request.applied)
 }

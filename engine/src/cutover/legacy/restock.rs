@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::draft::{Draft, later};
 use super::format::{self, REQUEST, RESERVATION};
-use super::store::Hold;
-use super::{Legacy, MAX_LOOKS, failed, kept_changing};
+use super::{Legacy, MAX_LOOKS, kept_changing};
+use crate::cutover::legacy_store::{Hold, failed};
 use crate::inventory::model::ids::{Place, RowId};
 use crate::inventory::model::request::{Restock, Restocked};
 use crate::inventory::model::reservation::{Answer, Outcome, Record};
@@ -19,7 +19,7 @@ use crate::inventory::{Error, Refusal, State};
 const SET_ASIDE_FOR: Duration = Duration::from_secs(10);
 
 impl Legacy {
-    pub(in super::super) async fn restock(&self, restock: &Restock) -> Outcome<Restocked> {
+    pub(crate) async fn restock(&self, restock: &Restock) -> Outcome<Restocked> {
         let (place, id) = (restock.place(), restock.key.id);
         let names = vec![REQUEST.name(id), format::last_change(place)];
         // A forced cut first holds the units that it cuts, or buyers could outrun it for ever.
@@ -70,7 +70,7 @@ impl Legacy {
             draft.counter(place).delta += delta;
             draft.counter(place).release.extend(aside.clone());
             draft.put(format::last_change(place), id.hex(), None);
-            draft.put_request(id, &restock.request(&value));
+            draft.put_applied(&restock.key, &restock.request(&value));
             if draft.commit(restock.is_copy()).await? {
                 return Ok(Answer { value, replayed: false });
             }
@@ -78,8 +78,18 @@ impl Legacy {
         Err(kept_changing())
     }
 
+    /// The key of a change that this store made less than `age` ago.
+    pub(crate) async fn key_of_change(
+        &self,
+        id: RowId,
+        age: Duration,
+    ) -> Result<Option<String>, Error> {
+        let draft = Draft::read(self, vec![REQUEST.name(id)], &[]).await?;
+        Ok(draft.applied(id)?.filter(|it| later(it.at, age) > draft.now).map(|it| it.key))
+    }
+
     /// A name for the last change in each place's stock.
-    pub(in super::super) async fn last_changes(
+    pub(crate) async fn last_changes(
         &self,
         places: &[Place],
     ) -> Result<BTreeMap<Place, String>, Error> {

@@ -8,6 +8,7 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
 use super::reconcile::Run;
+use crate::cutover::switch::Purpose;
 use crate::inventory::Error;
 use crate::inventory::model::ids::{Item, Place};
 use crate::inventory::model::stock::{Count, Counts};
@@ -146,7 +147,8 @@ impl Run<'_> {
                 stores.counts(self.follower, items)
             )
         };
-        let result = self.operator.in_a_pause(self.switch, self.switch.mode, read).await;
+        let result =
+            self.operator.in_a_pause(self.switch, self.switch.mode, Purpose::Compare, read).await;
         self.report.paused_seconds += start.elapsed().as_secs_f64();
         let settled = self.operator.settled().await?;
         // Its own pause and the end of it are the only changes that it expects.

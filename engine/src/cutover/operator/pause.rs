@@ -1,12 +1,13 @@
-//! Pausing writes until the follower has them all: for a moment, the stores must be equal.
+//! Changing the switch, and pausing writes until the follower has them all.
 
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::super::roster::{MARK, Mark, Processes};
-use super::super::switch::{Mode, Side, Switch};
 use super::{Operator, not_ready, status};
+use crate::cutover::mode::{Mode, Side};
+use crate::cutover::roster::{Process, Processes, Report};
+use crate::cutover::switch::{Purpose, SWITCH, Switch};
 use crate::inventory::Error;
 
 const POLL_PERIOD: Duration = Duration::from_millis(5);
@@ -16,32 +17,40 @@ const TIME_TO_CATCH_UP: Duration = Duration::from_secs(60);
 
 impl Operator {
     pub(super) async fn publish(&self, present: Switch, next: Switch) -> Result<Switch, Error> {
-        if !self.boards.legacy.advance(present, next).await? {
+        if !self.control.legacy.advance(present, next).await? {
             return Err(not_ready("the mode was changed meanwhile, or a pause ran out"));
         }
-        let _ = timeout(TIME_FOR_MYSQL, self.boards.mysql.raise(next)).await;
+        let _ = timeout(TIME_FOR_MYSQL, self.control.mysql.raise(next)).await;
         Ok(next)
     }
 
-    /// Moves the authority between stores that are known to be equal.
-    pub(super) async fn hand_over(&self, mode: Mode) -> Result<Switch, Error> {
-        let (report, mark) = self.reconcile_alone(true).await?;
-        if !report.is_clean() {
-            return Err(Error::NotReady(report.problems));
+    /// The present switch, in the legacy store, and with any pause over.
+    pub(super) async fn settled(&self) -> Result<Switch, Error> {
+        loop {
+            let survey = self.survey().await?;
+            if survey.answers(Side::MySql) {
+                self.control.bind().await?;
+            }
+            let switch = if survey.is_initialized {
+                survey.switch
+            } else {
+                self.control.initialize().await?
+            };
+            self.control.legacy.raise(switch).await?;
+            // In mode redis there is no store to restore it from.
+            let starts_afresh = switch.mode == Mode::Redis && survey.answers(Side::MySql);
+            let next = match switch.pause {
+                Some(pause) => {
+                    sleep(pause.limit()).await;
+                    switch.moved_to(pause.then)
+                }
+                None if starts_afresh && survey.is_initialized && !survey.is_intact => {
+                    switch.moved_to(switch.mode).sealed(self.control.seal().await?)
+                }
+                None => return Ok(switch),
+            };
+            self.control.legacy.advance(switch, next).await?;
         }
-        let agree = async |processes: Processes| {
-            let doubts = status::doubts(&mark, &processes);
-            if doubts.is_empty() { Ok(processes.tallies()) } else { Err(Error::NotReady(doubts)) }
-        };
-        let switch = self.settled().await?;
-        if switch.epoch != report.epoch {
-            return Err(not_ready("the mode was changed meanwhile"));
-        }
-        let (tallies, next) = self.in_a_pause(switch, mode, agree).await?;
-        // The new mode's soak starts now.
-        let entry = self.boards.legacy.get(MARK).await?;
-        self.boards.legacy.replace(&entry, &Mark { at: entry.read_at, tallies, ..mark }).await?;
-        Ok(next)
     }
 
     /// Runs `work` while no write is under way, and goes on in `mode`. If that cannot be done in
@@ -50,11 +59,12 @@ impl Operator {
         &self,
         switch: Switch,
         mode: Mode,
+        purpose: Purpose,
         work: impl AsyncFnOnce(Processes) -> Result<T, Error>,
     ) -> Result<(T, Switch), Error> {
         let (limit, mut waiting) = (self.options.max_pause, Vec::new());
         let end = Instant::now() + limit;
-        let paused = self.publish(switch, switch.paused(limit, switch.mode)).await?;
+        let paused = self.publish(switch, switch.paused(limit, switch.mode, purpose)).await?;
         let drained = async { work(self.drained(paused, &Side::BOTH, &mut waiting).await?).await };
         let result = timeout_at(end, drained).await.unwrap_or_else(|_| {
             waiting.insert(0, format!("a pause of {limit:?} was too short"));
@@ -74,19 +84,23 @@ impl Operator {
         limit: Duration,
     ) -> Result<(Switch, Vec<String>), Error> {
         let (end, mut waiting) = (Instant::now() + limit, Vec::new());
-        let paused = self.publish(switch, switch.paused(limit, mode)).await?;
+        let mut paused = switch.paused(limit, mode, Purpose::HandOver);
+        if mode.authority() == Side::Legacy {
+            paused = paused.sealed(self.control.seal().await?);
+        }
+        self.publish(switch, paused).await?;
         let _ = timeout_at(end, self.drained(paused, &[Side::Legacy], &mut waiting)).await;
         let next = paused.moved_to(mode);
         match self.publish(paused, next).await {
             // A process may have ended the pause first, with the same result.
-            Err(Error::NotReady(_)) if self.boards.legacy.switch().await? == Some(next) => {}
+            Err(Error::NotReady(_)) if self.control.legacy.switch().await? == Some(next) => {}
             other => _ = other?,
         }
         Ok((next, waiting))
     }
 
     /// Keeps in `waiting` those that are not done yet.
-    async fn drained(
+    pub(super) async fn drained(
         &self,
         paused: Switch,
         sides: &[Side],
@@ -108,15 +122,18 @@ impl Operator {
 
     /// Waits, with no pause, until the follower has been sent every write that has begun by now.
     pub(super) async fn caught_up(&self, switch: Switch) -> Result<(), Error> {
-        let (now, start) = (self.boards.legacy.get(MARK).await?.read_at, Instant::now());
+        let (legacy, mysql) = (self.control.legacy.get(SWITCH), self.control.mysql.get(SWITCH));
+        let clocks = [legacy.await?.read_at, mysql.await?.read_at];
+        let shows_it = |(side, report): (Side, &Report)| {
+            let lead = Duration::try_from(report.at.duration_since(clocks[side as usize]));
+            report.epoch >= switch.epoch && lead.is_ok_and(|lead| lead >= report.behind())
+        };
+        let start = Instant::now();
         loop {
-            let processes = self.processes(&[Side::Legacy]).await?;
-            let Some(slow) = processes.alive().find(|report| {
-                let lead = Duration::try_from(report.at.duration_since(now));
-                report.epoch < switch.epoch || !lead.is_ok_and(|lead| lead >= report.behind())
-            }) else {
-                return Ok(());
-            };
+            // A legacy store that has lost its data no longer lists the processes.
+            let processes = self.processes(&Side::BOTH).await?;
+            let slow = processes.running().find(|process| !process.reports().any(shows_it));
+            let Some(slow) = slow.and_then(Process::latest) else { return Ok(()) };
             if start.elapsed() > TIME_TO_CATCH_UP {
                 return Err(not_ready(status::lagging(slow)));
             }

@@ -1,16 +1,17 @@
 //! A reconcile's first half: reservations and request keys. Copies of them are safe at any time.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::super::legacy::Taking;
-use super::super::switch::Side;
-use super::reconcile::Run;
+use super::reconcile::{Run, is_repair};
+use crate::cutover::legacy::Overdraw;
+use crate::cutover::mode::Side;
 use crate::inventory::model::allocate::Units;
-use crate::inventory::model::copy::Duplicate;
-use crate::inventory::model::ids::{Item, Place, RowId};
-use crate::inventory::model::request::Requests;
+use crate::inventory::model::copy::{Contents, Duplicate};
+use crate::inventory::model::ids::{Item, Key, Place, RowId};
+use crate::inventory::model::request::{Requests, Restock};
 use crate::inventory::model::reservation::Record;
 use crate::inventory::tables::sql::MAX_LIST;
 use crate::inventory::{Error, State};
@@ -22,37 +23,100 @@ const AT_ONCE: usize = 128;
 /// A reservation that a store lacks, with the older version that it has.
 type Lacking = (Record, Option<Record>);
 
+/// What one store has and the other lacked at first sight.
+#[derive(Default)]
+struct Suspects {
+    records: Vec<Record>,
+    keys: Requests,
+}
+
 impl Run<'_> {
     pub(super) async fn compare_records(&mut self) -> Result<(), Error> {
         // Near its end, one store may have pruned what the other still has. A claim that went back
         // to the authority then would be deducted twice, hence the wider margin.
         let retention = self.stores.legacy.retention;
-        self.report.reservations = self.send(self.authority, retention - retention / 10).await?;
-        self.send(self.follower, retention / 2).await.map(drop)
+        self.send_to_follower(retention - retention / 10).await?;
+        self.send_to_authority(retention / 2).await
     }
 
-    /// Gives the other store what only `from` has, and gives how many reservations it compared.
-    async fn send(&mut self, from: Side, max_age: Duration) -> Result<u64, Error> {
-        let (stores, to) = (self.stores.clone(), from.other());
-        let (mut records, mut keys, mut compared) = (Vec::new(), Requests::new(), 0);
-        let mut pages = stores.contents(from, max_age);
-        while let Some(mut page) = pages.try_next().await? {
-            self.items.extend(page.items);
-            let is_young = |it: &Record| {
-                it.now.duration_since(it.expires_at).as_secs_f64() < max_age.as_secs_f64()
-            };
-            let young: Vec<Record> = page.records.into_values().filter(is_young).collect();
-            compared += young.len() as u64;
-            records.extend(self.lacking(to, young).await?.into_iter().map(|(record, _)| record));
-            if from == self.authority && !page.requests.is_empty() {
-                let unknown = stores.unknown_requests(to, &page.requests, false).await?;
-                keys.extend(unknown.iter().filter_map(|id| page.requests.remove_entry(id)));
+    async fn send_to_follower(&mut self, max_age: Duration) -> Result<(), Error> {
+        let (stores, mut suspects) = (self.stores.clone(), Suspects::default());
+        let mut pages = stores.contents(self.authority, max_age);
+        self.report.reservations = 0;
+        loop {
+            let page = pages.try_next().await?;
+            let is_last = page.is_none();
+            let page = page.unwrap_or_default();
+            self.report.reservations +=
+                self.sift(page, self.follower, max_age, &mut suspects).await?;
+            if is_last || suspects.records.len() + suspects.keys.len() >= LOT {
+                let (lacking, keys) =
+                    self.confirm(self.follower, std::mem::take(&mut suspects)).await?;
+                self.forward(lacking).await?;
+                self.teach(self.follower, keys).await?;
             }
-            if records.len() + keys.len() >= LOT {
-                self.confirm(to, std::mem::take(&mut records), std::mem::take(&mut keys)).await?;
+            if is_last {
+                return Ok(());
             }
         }
-        self.confirm(to, records, keys).await?;
+    }
+
+    /// The follower decided these while it was the authority, and their copies never arrived.
+    async fn send_to_authority(&mut self, max_age: Duration) -> Result<(), Error> {
+        let (stores, to, mut suspects) = (self.stores.clone(), self.authority, Suspects::default());
+        let mut pages = stores.contents(self.follower, max_age);
+        while let Some(page) = pages.try_next().await? {
+            self.sift(page, to, max_age, &mut suspects).await?;
+        }
+        let (mut lacking, mut keys) = self.confirm(to, suspects).await?;
+
+        let mut changes = Vec::new();
+        for (&id, request) in &keys {
+            let key = stores.key_of_change(self.follower, (id, request), max_age).await?;
+            // A repair only made the follower's figure the authority's.
+            let key = key.filter(|key| !is_repair(key));
+            changes.extend(key.and_then(|key| Restock::copy_of(Key { id, text: key }, request)));
+        }
+        // What adds or frees units goes before what takes them.
+        let (deliveries, cuts): (Vec<_>, Vec<_>) = changes.into_iter().partition(|it| it.1 >= 0);
+        lacking.sort_by_key(|(record, _)| {
+            (!record.units_used().is_empty(), record.state == State::Held)
+        });
+        let (lost_any, problems) = (!lacking.is_empty(), self.report.problem_count);
+        for change in deliveries {
+            self.change_back(change).await?;
+        }
+        for (record, _) in lacking {
+            self.reservation_back(record).await?;
+        }
+        for change in cuts {
+            self.change_back(change).await?;
+        }
+        // The keys of the claims and releases. With none lost, they are ones that the authority pruned.
+        keys.retain(|_, request| request.place().is_none());
+        if lost_any && self.report.problem_count == problems {
+            self.teach(to, keys).await?;
+        }
+        Ok(())
+    }
+
+    /// Adds what `to` lacks of a page to the suspects, and gives how many reservations it compared.
+    async fn sift(
+        &mut self,
+        mut page: Contents,
+        to: Side,
+        max_age: Duration,
+        suspects: &mut Suspects,
+    ) -> Result<u64, Error> {
+        self.items.extend(page.items);
+        let is_young = |it: &Record| {
+            it.now.duration_since(it.expires_at).as_secs_f64() < max_age.as_secs_f64()
+        };
+        let young: Vec<Record> = page.records.into_values().filter(is_young).collect();
+        let compared = young.len() as u64;
+        suspects.records.extend(self.lacking(to, young).await?.into_iter().map(|it| it.0));
+        let unknown = self.unknown(to, &page.requests, false).await?;
+        suspects.keys.extend(unknown.iter().filter_map(|id| page.requests.remove_entry(id)));
         Ok(compared)
     }
 
@@ -66,31 +130,36 @@ impl Run<'_> {
         Ok(pairs.filter(|(record, present)| record.is_ahead_of(present.as_ref())).collect())
     }
 
-    /// What was only on its way is no difference.
-    async fn confirm(
-        &mut self,
-        to: Side,
-        records: Vec<Record>,
-        keys: Requests,
-    ) -> Result<(), Error> {
-        if records.is_empty() && keys.is_empty() {
-            return Ok(());
-        }
-        self.operator.caught_up(self.switch).await?;
-        self.check_mode().await?;
-        let lacking = self.lacking(to, records).await?;
-        if to == self.follower {
-            self.forward(lacking).await?;
-        } else {
-            for (record, _) in lacking {
-                self.back(record).await?;
-            }
-        }
+    /// Gives those of the keys that the store did not know. With `learn`, it does afterwards.
+    async fn unknown(&self, side: Side, keys: &Requests, learn: bool) -> Result<Vec<RowId>, Error> {
+        let mut unknown = Vec::new();
         for keys in Vec::from_iter(keys).chunks(MAX_LIST) {
-            let keys: Requests = keys.iter().cloned().collect();
-            for id in self.stores.unknown_requests(to, &keys, self.repair).await? {
-                self.report.found("key", format_args!("{to} does not know request {}", id.hex()));
-            }
+            let keys = keys.iter().map(|&(&id, request)| (id, request.clone())).collect();
+            unknown.extend(self.stores.unknown_requests(side, &keys, learn).await?);
+        }
+        Ok(unknown)
+    }
+
+    /// Drops the suspects whose copy was still in flight.
+    async fn confirm(
+        &self,
+        to: Side,
+        suspects: Suspects,
+    ) -> Result<(Vec<Lacking>, Requests), Error> {
+        let Suspects { records, mut keys } = suspects;
+        if !records.is_empty() || !keys.is_empty() {
+            self.operator.caught_up(self.switch).await?;
+            self.check_mode().await?;
+        }
+        let unknown = self.unknown(to, &keys, false).await?;
+        let keys = unknown.iter().filter_map(|id| keys.remove_entry(id)).collect();
+        Ok((self.lacking(to, records).await?, keys))
+    }
+
+    /// Gives a store keys, so that it answers their retries as the other would.
+    async fn teach(&mut self, to: Side, keys: Requests) -> Result<(), Error> {
+        for id in self.unknown(to, &keys, self.repair).await? {
+            self.report.found("key", format_args!("{to} does not know request {}", id.hex()));
         }
         Ok(())
     }
@@ -105,7 +174,7 @@ impl Run<'_> {
             let mut result = Ok(());
             if repair {
                 let copy = Duplicate::of(record.clone());
-                result = stores.take_copy(to, copy, Taking::Always).await.map(drop);
+                result = stores.take_copy(to, copy, Overdraw::Allowed).await.map(drop);
             }
             (record.name(), present, result)
         });
@@ -144,21 +213,40 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// The follower decided this while it was the authority, and the copy never arrived.
-    async fn back(&mut self, record: Record) -> Result<(), Error> {
-        let (stores, name, to) = (&self.stores, record.name(), self.authority);
-        // A store that has lost its data is given its stock afresh, less what was sold.
-        let taking = if self.has_history { Taking::IfItFits } else { Taking::AsHistory };
-        let mut result = Ok(());
+    /// The change and its key go in one write, so it takes effect once.
+    async fn change_back(&mut self, (change, delta): (Restock, i64)) -> Result<(), Error> {
+        let name = format!("{}, change {:?} by {delta}", change.place().name(), change.key.text);
+        let (to, mut result) = (self.authority, Ok(()));
         if self.repair {
-            result = stores.take_copy(to, Duplicate::of(record.clone()), taking).await.map(drop);
+            result = self.stores.write(to, &Arc::new(change)).await.map(drop);
         }
         match result {
             Ok(()) => self.report.found("lost", format_args!("{name} did not reach {to}")),
-            Err(Error::Refused(_)) if record.state == State::Held && self.has_history => {
+            Err(Error::Refused(why)) => self.report.left(format_args!(
+                "oversold: {name} did not reach {to}, which has sold its units ({why}): add them"
+            )),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    async fn reservation_back(&mut self, record: Record) -> Result<(), Error> {
+        let (stores, name, to) = (&self.stores, record.name(), self.authority);
+        let mut result = Ok(());
+        if self.repair {
+            result = stores
+                .take_copy(to, Duplicate::of(record.clone()), Overdraw::Refused)
+                .await
+                .map(drop);
+        }
+        match result {
+            Ok(()) => self.report.found("lost", format_args!("{name} did not reach {to}")),
+            Err(Error::Refused(_)) if record.state == State::Held => {
                 let revoked = Record { state: State::Revoked, ..record };
                 for side in [to, self.follower] {
-                    stores.take_copy(side, Duplicate::of(revoked.clone()), taking).await?;
+                    stores
+                        .take_copy(side, Duplicate::of(revoked.clone()), Overdraw::Refused)
+                        .await?;
                 }
                 self.report.found(
                     "revoked",

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::super::roster::Tally;
+use crate::cutover::roster::{Tally, UNANSWERED};
 use crate::last_time::LastTime;
 use crate::telemetry::{LOG_PAUSE, Pod};
 
@@ -21,7 +21,7 @@ pub(super) enum Kind {
     Unknown,
 }
 
-const NAMES: [&str; 6] = ["refused", "state", "on_hand", "held", "dropped", "unknown"];
+const NAMES: [&str; 6] = ["refused", "state", "on_hand", "held", "dropped", UNANSWERED];
 
 pub(super) struct Differences {
     pod: Pod,

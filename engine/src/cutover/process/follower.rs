@@ -3,45 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::super::legacy::Taking;
-use super::super::switch::Side;
-use super::super::write::Copied;
-use super::Shared;
 use super::differences::Kind;
-use super::gate::Pass;
+use super::gate::{Pass, State};
+use super::shared::Shared;
+use crate::cutover::legacy::Overdraw;
+use crate::cutover::mode::Side;
+use crate::cutover::write::Copied;
 use crate::inventory::Error;
 use crate::inventory::model::copy::Duplicate;
-use crate::telemetry::Pod;
 
-/// Enough to fill the coalescer's batches.
-const AT_ONCE: usize = 128;
 const PAUSE_WHILE_DOWN: Duration = Duration::from_millis(250);
 /// A copy can overtake the release or the delivery that freed its units, so a refusal counts only
 /// after these pauses.
 const PAUSES_AFTER_REFUSALS_MS: [u64; 5] = [25, 75, 200, 400, 800];
-
-pub(super) struct Follower {
-    max_backlog: usize,
-    room: Arc<Semaphore>,
-    /// It is fair, so copies start in the order of their writes.
-    turns: Semaphore,
-}
-
-impl Follower {
-    pub(super) fn new(pod: &Pod, max_backlog: u32) -> Self {
-        pod.backlog(0.0);
-        let max_backlog = max_backlog as usize;
-        let (room, turns) = (Arc::new(Semaphore::new(max_backlog)), Semaphore::new(AT_ONCE));
-        Self { max_backlog, room, turns }
-    }
-
-    pub(super) fn backlog(&self) -> usize {
-        self.max_backlog - self.room.available_permits()
-    }
-}
+/// Further pauses for a sale or a change in stock, which MySQL could not restore if it lacked them.
+const PAUSES_FOR_A_SALE_MS: [u64; 3] = [1500, 3000, 5000];
 
 struct Job {
     shared: Arc<Shared>,
@@ -57,8 +36,8 @@ impl Drop for Job {
 }
 
 pub(super) fn send(shared: &Arc<Shared>, to: Side, copies: Vec<Copied>, pass: Pass) {
-    let Ok(room) = Arc::clone(&shared.follower.room).try_acquire_owned() else {
-        let full = format_args!("{} writes wait for {to} already", shared.follower.max_backlog);
+    let Ok(room) = Arc::clone(&shared.backlog_room).try_acquire_owned() else {
+        let full = format_args!("{} writes wait for {to} already", shared.options().max_backlog);
         return shared.differences.note(Kind::Dropped, full);
     };
     shared.pod.backlog(1.0);
@@ -68,7 +47,7 @@ pub(super) fn send(shared: &Arc<Shared>, to: Side, copies: Vec<Copied>, pass: Pa
 
 impl Job {
     async fn run(self, copies: Vec<Copied>) {
-        let Shared { differences, spots, pod, .. } = &*self.shared;
+        let Shared { differences, pod, .. } = &*self.shared;
         for copy in &copies {
             let Some(result) = self.deliver(copy).await else { return };
             if let Err(error) = result {
@@ -79,7 +58,7 @@ impl Job {
                 };
                 differences.note(kind, format_args!("{copy}, on {}: {error}", self.to));
             }
-            spots.suggest(copy.items());
+            self.shared.sample(copy.items());
         }
         differences.note_copy();
         pod.lag(self.since.elapsed());
@@ -87,10 +66,13 @@ impl Job {
 
     /// `None` if the store is no longer written.
     async fn deliver(&self, copy: &Copied) -> Option<Result<(), Error>> {
-        let Shared { follower, gate, .. } = &*self.shared;
-        let mut pauses = PAUSES_AFTER_REFUSALS_MS.into_iter();
+        let Shared { copy_turns, gate, .. } = &*self.shared;
+        // Until its first reconcile MySQL refuses most copies, and waiting would delay that.
+        let is_filled = gate.with(State::switch).is_some_and(|switch| switch.mysql_is_filled);
+        let more = PAUSES_FOR_A_SALE_MS.into_iter().filter(|_| is_filled && copy.changes_stock());
+        let mut pauses = PAUSES_AFTER_REFUSALS_MS.into_iter().chain(more);
         loop {
-            let turn = follower.turns.acquire().await;
+            let turn = copy_turns.acquire().await;
             // Boxed, so that a copy that only waits for its turn is small.
             let result = tokio::select! {
                 biased;
@@ -106,7 +88,7 @@ impl Job {
     }
 
     async fn until_answered(&self, copy: &Copied) -> Result<(), Error> {
-        let limit = self.shared.stores.mysql.store.options.timeout;
+        let limit = self.shared.options().timeout;
         loop {
             match timeout(limit, self.attempt(copy)).await {
                 Ok(Err(Error::Unavailable(_))) | Err(_) => {}
@@ -126,7 +108,7 @@ impl Job {
         // A hold that has run out while it waited needs no units.
         let now = record.now.checked_add(self.since.elapsed()).unwrap_or(record.now);
         let copy = Duplicate { record: record.seen_at(now), cause: cause.clone() };
-        let kept = stores.take_copy(self.to, copy, Taking::Always).await?;
+        let kept = stores.take_copy(self.to, copy, Overdraw::Allowed).await?;
         if kept.contradicts(record) { Err(Error::KeyReused) } else { Ok(()) }
     }
 }

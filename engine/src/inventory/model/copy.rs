@@ -3,11 +3,13 @@
 //! A copy carries the whole reservation, and a store keeps whichever version is further along. So
 //! copies may come in any order, and any number of times.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use super::cart::{Decided, Line, Order};
-use super::ids::Key;
-use super::request::Request;
+use super::ids::{Item, Key, RowId};
+use super::request::{Request, Requests};
 use super::reservation::{Record, State};
 
 /// A reservation as another store has it.
@@ -16,6 +18,14 @@ pub(crate) struct Duplicate {
     pub(crate) record: Record,
     /// The claim, release or extension that made it so, if that is known.
     pub(crate) cause: Option<(Key, Request)>,
+}
+
+/// A part of all that a store has.
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub(crate) records: BTreeMap<RowId, Record>,
+    pub(crate) requests: Requests,
+    pub(crate) items: Vec<Item>,
 }
 
 impl Duplicate {

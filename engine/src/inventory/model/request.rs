@@ -42,6 +42,14 @@ pub(crate) struct Restocked {
     pub(crate) ended: Vec<Record>,
 }
 
+impl Request {
+    /// Where it changed stock, if it did.
+    pub(crate) fn place(&self) -> Option<Place> {
+        let level = self.result.as_ref()?.changed.level;
+        Some(Place { shop: self.shop, item: level.item, location: level.location })
+    }
+}
+
 impl Restock {
     pub(crate) fn new(shop: ShopId, key: &str, change: StockChange) -> Result<Self, Error> {
         Ok(Self { shop, key: Key::new("stock", shop, key)?, change, original: None })
@@ -59,6 +67,13 @@ impl Restock {
     pub(crate) fn copy(&self, done: &Restocked) -> Option<Self> {
         let change = StockChange::adjust(self.change.item, self.change.location, done.delta?);
         Some(Self { change, original: Some(self.request(done)), ..self.clone() })
+    }
+
+    /// The same from the request as a store remembers it, with the units that it adds.
+    pub(crate) fn copy_of(key: Key, request: &Request) -> Option<(Self, i64)> {
+        let (place, delta) = (request.place()?, request.result.as_ref()?.delta?);
+        let change = StockChange::adjust(place.item, place.location, delta);
+        Some((Self { shop: place.shop, key, change, original: Some(request.clone()) }, delta))
     }
 
     pub(crate) fn request(&self, done: &Restocked) -> Request {

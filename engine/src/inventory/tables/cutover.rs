@@ -1,4 +1,7 @@
-//! `reservation_cutover`: named texts, each changed by compare and swap.
+//! `reservation_cutover`: named texts, each changed by compare and swap. Also what else a
+//! cut-over alone asks of MySQL.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use sqlx::Row;
@@ -6,6 +9,7 @@ use sqlx::Row;
 use super::schema::NO_SUCH_TABLE;
 use super::{sql, values};
 use crate::inventory::Error;
+use crate::inventory::model::ids::{Place, RowId};
 use crate::tagging::{Pool, Transaction, error_number};
 
 /// The database's time, and the text of each name.
@@ -66,4 +70,25 @@ pub(crate) async fn swap(
     };
     let expected = values::text(expected.unwrap_or_default());
     Ok(sql::write(pool, format!("{change} WHERE name = {name} AND value = {expected}")).await? > 0)
+}
+
+/// The key of a request that changed this place's stock less than `age` ago. A request that MySQL
+/// was only told of has no ledger entry, and so none.
+pub(crate) async fn key_of_change(
+    pool: &Pool,
+    place: Place,
+    request: RowId,
+    age: Duration,
+) -> Result<Option<String>, Error> {
+    // One transaction wrote both rows, which narrows a busy item's entries to a few.
+    let select = format!(
+        "SELECT request_key FROM reservation_ledger, \
+         (SELECT created_at FROM reservation_requests WHERE id = {request}) AS request \
+         WHERE {} AND source_id = {request} AND recorded_at > {} \
+         AND recorded_at BETWEEN created_at - INTERVAL 1 HOUR AND created_at + INTERVAL 1 MINUTE",
+        sql::is(place),
+        sql::ago(age),
+    );
+    let row = sql::read(pool, select).await?.pop();
+    Ok(row.map(|row| row.try_get_unchecked(0)).transpose()?)
 }

@@ -17,6 +17,7 @@ async fn each_says_what_it_did_and_its_status_whether_it_did() {
     pod.hold("cart", 1, 2).await.unwrap();
     // With no process, a busy machine gives no cause for doubt.
     pod.close().await;
+    pod.redis.make_durable();
     let url = pod.redis.url();
     for (line, status, text) in [
         ("status", 0, "The mode is redis. Engine processes: 0.\nReady for shadow.\n"),
@@ -45,6 +46,45 @@ async fn each_says_what_it_did_and_its_status_whether_it_did() {
         "reconciled_at": null, "copies": 0, "differences": {},
     });
     assert_eq!(status, expected);
+}
+
+#[tokio::test]
+async fn settings_that_lose_data_are_found_before_a_step() {
+    let (db, redis) = (Database::migrated().await, Redis::new());
+    for (setting, line, status, text) in [
+        (["maxmemory-policy", "volatile-lru"], "status", 1, "`maxmemory-policy volatile-lru`"),
+        (["appendfsync", "always"], "mode shadow", 1, "set `noeviction`"),
+        (["maxmemory-policy", "noeviction"], "mode shadow", 0, "Warning:\n  - a crash of Redis"),
+        (["appendonly", "no"], "mode redis", 1, "since it has `appendonly no`"),
+        (["appendfsync", "everysec"], "status", 1, "Warning:\n  - a crash of Redis"),
+        (["appendonly", "yes"], "mode redis", 1, "since it has `appendfsync everysec`"),
+        (["appendfsync", "always"], "mode redis", 0, "The mode is redis.\n"),
+    ] {
+        redis.run::<()>(&["CONFIG", "SET", setting[0], setting[1]]);
+        let (found, output) = cutover(&db, &redis.url(), line).await;
+        assert!(found == status && output.contains(text), "{line}: {found}\n{output}");
+    }
+}
+
+#[tokio::test]
+async fn the_kill_switch_does_not_pass_over_copies_that_were_dropped() {
+    let pod = Pod::with(Mode::Mirror, |options| options.max_backlog = 1).await;
+    pod.stock(1, 1, 5).await;
+    assert_equal(&pod.operator).await;
+    pod.to_redis.stall();
+    pod.buy("cart", 1, 5).await;
+    pod.to_redis.resume();
+    let url = pod.redis.url();
+    eventually("it is refused for that", async || {
+        let kill =
+            engine(&pod.url_without_mysql().await, &["cutover", "kill", "--redis-url", &url]);
+        let (status, text) = outcome(kill).await;
+        assert_eq!(status, 1, "{text}");
+        text.contains(" dropped")
+    })
+    .await;
+    assert_eq!(cutover(&pod.db, &url, "kill").await, (0, "Redis decides.\n".to_owned()));
+    assert_eq!(pod.level(1).await, (0, 0));
 }
 
 #[tokio::test]

@@ -51,35 +51,14 @@ async fn a_follower_that_went_back_in_time_gets_its_claims_and_keys_again() {
     pod.redis.run::<()>(&["SAVE"]);
     pod.claim(SHOP, "cart", "payment", Claim::all()).await.unwrap();
     assert_equal(&pod.operator).await;
-    pod.redis.crash();
-    pod.redis.start();
-    pod.until_reason("may have lost writes").await;
+    pod.redis.restart();
+    pod.until_reason("Redis has restarted").await;
 
     let repaired = pod.operator.reconcile().await.unwrap();
     assert_eq!(repaired.differences, [("key".to_owned(), 1), ("state".to_owned(), 1)].into());
     step(&pod.operator, Mode::Shadow).await;
     pod.claim(SHOP, "cart", "payment", Claim::all()).await.unwrap();
     assert_eq!(pod.level(1).await, (6, 6));
-}
-
-#[tokio::test]
-async fn an_authority_that_lost_its_data_does_not_wipe_the_follower() {
-    let pod = Pod::in_mode(Mode::Shadow).await;
-    pod.stock(1, 1, 10).await;
-    pod.buy("cart", 1, 4).await;
-    pod.operator.reconcile().await.unwrap();
-    pod.redis.run::<()>(&["FLUSHALL"]);
-    let report = pod.operator.reconcile().await.unwrap();
-    let problems = report.problems.join("; ");
-    assert!(problems.contains("MySQL has 6 on hand and Redis has no stock"), "{report:#?}");
-    reasons(pod.operator.set_mode(Mode::Mirror, false).await);
-
-    // The way out: MySQL has it all.
-    pod.operator.set_mode(Mode::Mirror, true).await.unwrap();
-    assert_eq!(pod.level(1).await, (6, 6));
-    assert!(pod.operator.reconcile().await.unwrap().is_clean());
-    assert_equal(&pod.operator).await;
-    pod.assert_sound().await;
 }
 
 #[tokio::test]

@@ -20,8 +20,8 @@ async fn it_gives_redis_the_authority_in_every_process_while_mysql_is_down() {
     assert_equal(&operator).await;
 
     block_in_place(|| mysqld.crash());
-    let (status, text) = outcome(engine(&db.url, &["cutover", "kill", "--redis-url", &url])).await;
-    assert!(status == 0 && text.starts_with("Redis decides."), "{text}");
+    let kill = ["cutover", "kill", "--redis-url", &url, "--max-pause", "30s"];
+    assert_eq!(outcome(engine(&db.url, &kill)).await, (0, "Redis decides.\n".to_owned()));
     services.push(start().await);
     for (n, Service { client, .. }) in services.iter().enumerate() {
         assert_eq!(client.reserve(&format!("after-{n}"), 1, 1).await.gist(), (200, "held"));
@@ -55,7 +55,7 @@ async fn a_request_that_hangs_on_mysql_is_answered_by_redis() {
     };
     let (held, doubts) = tokio::join!(pod.hold("cart", 1, 2), kill);
     let held = held.unwrap();
-    assert!(doubts.join("; ").contains("had not finished its writes"), "{doubts:?}");
+    assert!(doubts.is_empty(), "{doubts:?}");
 
     // MySQL now makes the same hold too, and the two must become one.
     drop(lock);
@@ -73,8 +73,9 @@ async fn a_process_that_was_frozen_through_it_does_not_ask_mysql() {
     assert_equal(&pod.operator).await;
     service.signal("STOP");
     pod.until_reason("stopped").await;
+    pod.operator.kill(false).await.unwrap();
+    pod.until_serving().await;
     pod.to_mysql.stall();
-    assert!(pod.operator.kill(false).await.unwrap().join("; ").contains("stopped"));
     // Only Redis knows that the last unit is gone.
     pod.hold("first", 1, 1).await.unwrap();
     let thaw = async { service.signal("CONT") };

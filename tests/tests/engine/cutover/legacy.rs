@@ -78,5 +78,25 @@ async fn a_dead_authority_is_named_and_the_follower_never_steps_in_by_itself() {
     assert!(error.to_string().contains("Redis at 127.0.0.1"), "{error}");
     assert_eq!(pod.db.count("reservation_records").await, 0);
     pod.redis.start();
+    reconcile_until_clean(&pod.operator).await;
     eventually("it serves again", async || pod.hold("cart", 1, 1).await.is_ok()).await;
+}
+
+#[tokio::test]
+async fn no_script_works_through_more_than_a_thousand_holds() {
+    let pod = Pod::in_mode(Mode::Redis).await;
+    // Their counter is gone, so all must be counted before the overdue ones are ended.
+    let mut add = vec!["ZADD".to_owned(), "holdtime:default:holds:1:1".to_owned()];
+    for n in 0..4500 {
+        let expires_at = if n < 3500 { "1" } else { "7258155155726962" };
+        add.extend([expires_at.to_owned(), format!("1:2:cart-{n}")]);
+    }
+    pod.redis.run::<()>(&Vec::from_iter(add.iter().map(String::as_str)));
+    pod.redis.run::<()>(&["CONFIG", "RESETSTAT"]);
+    pod.stock(1, 1, 2005).await;
+    assert_eq!(pod.level(1).await, (2005, 5));
+    let stats: String = pod.redis.run(&["INFO", "commandstats"]);
+    for batches in ["cmdstat_zrange:calls=5,", "cmdstat_zremrangebyrank:calls=4,"] {
+        assert!(stats.contains(batches), "{stats}");
+    }
 }

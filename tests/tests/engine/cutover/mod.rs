@@ -1,12 +1,15 @@
 //! The cut-over, on a real Redis and a real MySQL.
 
 mod commands;
+mod data_loss;
 mod differences;
 mod follower;
 mod kill;
+mod layout;
 mod legacy;
 mod modes;
 mod own_store;
+mod owner;
 mod stored;
 mod window;
 
@@ -37,7 +40,19 @@ pub async fn step(operator: &Operator, mode: Mode) {
     let start = Instant::now();
     while let Err(error) = operator.set_mode(mode, false).await {
         let reconciled = operator.reconcile().await;
+        tokio::time::sleep(Duration::from_millis(20)).await;
         assert!(start.elapsed() < Duration::from_secs(180), "{mode}: {error}\n{reconciled:#?}");
+    }
+}
+
+pub async fn reconcile_until_clean(operator: &Operator) {
+    let start = Instant::now();
+    loop {
+        match operator.reconcile().await {
+            Ok(report) if report.is_clean() => return,
+            other => assert!(start.elapsed() < Duration::from_secs(180), "{other:#?}"),
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }
 
@@ -99,7 +114,34 @@ impl Pod {
 
     /// Another engine process.
     async fn serve(&self, redis_url: &str) -> Service {
-        Service::start(&self.db, &["--redis-url", redis_url, "--timeout", "2min"]).await
+        self.serve_at(&self.db.url, redis_url).await
+    }
+
+    async fn serve_at(&self, mysql_url: &str, redis_url: &str) -> Service {
+        let mut command = engine(mysql_url, &["serve", "--listen", "127.0.0.1:0"]);
+        Service::from(command.args(["--redis-url", redis_url, "--timeout", "2min"])).await
+    }
+
+    /// In place of the one that was closed.
+    async fn with_a_new_engine(self) -> Self {
+        let store = RedisStore::new(&self.to_redis.url, POD).unwrap();
+        let engine = Inventory::with_legacy(&self.to_mysql.url, manual(), store).unwrap();
+        Self { shop: Shop::of(engine, self.shop.db), ..self }
+    }
+
+    async fn operator_without_mysql(&self) -> Operator {
+        operator(&self.url_without_mysql().await, &self.redis.url())
+    }
+
+    /// Of a relay that has ended, and so hangs up on each connection.
+    async fn url_without_mysql(&self) -> String {
+        let relay = Relay::to(&self.db.url).await;
+        relay.stall();
+        relay.url
+    }
+
+    async fn until_serving(&self) {
+        eventually("it serves", async || self.availability(SHOP, &[ItemId(1)]).await.is_ok()).await;
     }
 
     async fn buy(&self, key: &str, item: u64, quantity: u32) {

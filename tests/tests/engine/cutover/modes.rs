@@ -35,6 +35,7 @@ async fn each_mode_writes_the_stores_that_it_names() {
 async fn holds_and_keys_from_before_each_change_of_mode_work_after_it() {
     let pod = Pod::in_mode(Mode::Redis).await;
     pod.stock(1, 1, 100).await;
+    pod.redis.make_durable();
     let there = [Mode::Shadow, Mode::Mirror, Mode::MySql];
     for (n, mode) in (1..).zip([there, [Mode::Mirror, Mode::Shadow, Mode::Redis]].concat()) {
         let [paid, left, early] = ["paid", "left", "early"].map(|name| format!("{name}-{n}"));

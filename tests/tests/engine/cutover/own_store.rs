@@ -15,6 +15,7 @@ struct InMemory(Arc<Mutex<Data>>);
 #[derive(Clone, Default)]
 struct Data {
     records: BTreeMap<String, String>,
+    clock_error: Duration,
     counters: BTreeMap<Place, (i64, Vec<Hold>)>,
 }
 
@@ -63,7 +64,11 @@ impl LegacyStore for InMemory {
                 Counter { shop, item, location, on_hand, held }
             });
             let records = records.iter().map(|name| data.records.get(name).cloned()).collect();
-            Snapshot { now: Timestamp::now(), records, counters: counters.collect() }
+            Snapshot {
+                now: Timestamp::now() + data.clock_error,
+                records,
+                counters: counters.collect(),
+            }
         })
     }
 
@@ -104,4 +109,14 @@ async fn it_can_be_cut_over_from_and_back_to() {
     shop.assert_sound().await;
     operator.kill(false).await.unwrap();
     assert_eq!((shop.level(1).await, shop.state("newer").await), ((2, 2), State::Revoked));
+}
+
+#[tokio::test]
+async fn a_clock_that_is_off_bars_a_step() {
+    let (db, store) = (Database::migrated().await, InMemory::default());
+    let operator = Operator::new(&db.url, patient(), store.clone()).unwrap();
+    store.0.lock().unwrap().clock_error = HOUR;
+    assert!(reasons(operator.set_mode(Mode::Shadow, false).await).contains("the clocks"));
+    store.0.lock().unwrap().clock_error = Duration::ZERO;
+    operator.set_mode(Mode::Shadow, false).await.unwrap();
 }

@@ -3,6 +3,7 @@
 mod database;
 mod general_log;
 pub mod mysqld;
+mod proxysql;
 mod redis;
 mod relay;
 mod service;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 pub use database::Database;
 pub use general_log::GeneralLog;
 pub use mysqld::Mysqld;
+pub use proxysql::ProxySql;
 pub use relay::{Cut, Relay};
 pub use service::{Client, Reply, Service, engine, outcome};
 pub use shop::*;

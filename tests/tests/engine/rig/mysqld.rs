@@ -29,6 +29,11 @@ impl Mysqld {
         Self::with(&[])
     }
 
+    /// It keeps pace on a busy disk, and still loses nothing when it is killed.
+    pub fn without_fsync() -> Self {
+        Self::with(&["--innodb-flush-log-at-trx-commit=2", "--skip-log-bin"])
+    }
+
     /// These options override the usual ones.
     pub fn with(more: &'static [&'static str]) -> Self {
         program();

@@ -37,6 +37,23 @@ impl Redis {
         self.0.crash();
     }
 
+    /// It comes back as it was at the last `SAVE`.
+    pub fn restart(&mut self) {
+        self.crash();
+        self.start();
+    }
+
+    /// Gives it the settings that a step back to mode redis asks for, until it restarts.
+    pub fn make_durable(&self) {
+        self.run::<()>(&["CONFIG", "SET", "appendonly", "yes"]);
+        self.run::<()>(&["CONFIG", "SET", "appendfsync", "always"]);
+    }
+
+    pub fn follow(&self, primary: &Self) {
+        primary.run::<()>(&["CONFIG", "SET", "repl-diskless-sync-delay", "0"]);
+        self.run::<()>(&["REPLICAOF", "127.0.0.1", &primary.0.port.to_string()]);
+    }
+
     pub fn run<T: FromRedisValue>(&self, words: &[&str]) -> T {
         let mut connection = ::redis::Client::open(self.url()).unwrap().get_connection().unwrap();
         ::redis::cmd(words[0]).arg(&words[1..]).query(&mut connection).unwrap()

@@ -19,12 +19,13 @@ pub struct Relay {
     pub url: String,
     next: Arc<Mutex<Option<Cut>>>,
     flows: watch::Sender<bool>,
+    server: watch::Sender<(String, u16)>,
 }
 
 impl Relay {
     pub async fn to(url: &str) -> Self {
         let mut url = Url::parse(url).unwrap();
-        let server = (url.host_str().unwrap().to_owned(), url.port().unwrap_or(3306));
+        let (server, address) = watch::channel(address_of(&url));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         url.set_host(Some("127.0.0.1")).unwrap();
         url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
@@ -35,11 +36,17 @@ impl Relay {
         let cut = Arc::clone(&next);
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                let Ok(server) = TcpStream::connect(&server).await else { continue };
+                let address = address.borrow().clone();
+                let Ok(server) = TcpStream::connect(address).await else { continue };
                 tokio::spawn(carry(client, server, Arc::clone(&cut), flowing.clone()));
             }
         });
-        Self { url: url.into(), next, flows }
+        Self { url: url.into(), next, flows, server }
+    }
+
+    /// New connections go to this server, as after a change in DNS.
+    pub fn redirect(&self, url: &str) {
+        self.server.send_replace(address_of(&Url::parse(url).unwrap()));
     }
 
     /// Connections stay open, and no request arrives until `resume`.
@@ -58,6 +65,10 @@ impl Relay {
     pub fn has_cut(&self) -> bool {
         self.next.lock().unwrap().is_none()
     }
+}
+
+fn address_of(url: &Url) -> (String, u16) {
+    (url.host_str().unwrap().to_owned(), url.port().unwrap_or(3306))
 }
 
 async fn carry(

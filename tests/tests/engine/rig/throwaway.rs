@@ -28,10 +28,7 @@ pub struct Throwaway {
 impl Throwaway {
     pub fn new() -> Self {
         let dir = tempfile::Builder::new().prefix("holdtime-server-").tempdir().unwrap().keep();
-        // Below the range of outgoing ports, so that it is still free after a crash.
-        let free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
-        let port = std::iter::repeat_with(|| fastrand::u16(20_000..32_000)).find(free).unwrap();
-        Self { dir, port, watchdog: None }
+        Self { dir, port: free_port(), watchdog: None }
     }
 
     /// Waits until the log has `ready` once more, or has `failed`.
@@ -79,6 +76,12 @@ impl Drop for Throwaway {
         self.crash();
         let _ = fs::remove_dir_all(&self.dir);
     }
+}
+
+/// Below the range of outgoing ports, so that it is still free after a crash.
+pub fn free_port() -> u16 {
+    let free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
+    std::iter::repeat_with(|| fastrand::u16(20_000..32_000)).find(free).unwrap()
 }
 
 /// The program on PATH if its `--version` will do, or else that of a conda-forge package.

@@ -11,7 +11,7 @@ use crate::rig::*;
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn it_walks_through_all_modes_and_back_while_each_follower_is_killed() {
-    let (mut mysqld, mut redis) = (Mysqld::new(), Redis::new());
+    let (mut mysqld, mut redis) = (Mysqld::without_fsync(), Redis::new());
     let db = Database::on(&mysqld.url()).await;
     migrate(&db.url).await.unwrap();
     let url = redis.url();
@@ -41,6 +41,7 @@ async fn it_walks_through_all_modes_and_back_while_each_follower_is_killed() {
     block_in_place(|| redis.start());
     assert!(operator.kill(false).await.is_err());
 
+    redis.make_durable();
     let back = [Mode::MySql, Mode::Mirror, Mode::Shadow, Mode::Redis];
     // The audit needs all of it in MySQL.
     for mode in back.into_iter().chain([Mode::Shadow, Mode::Mirror]) {

@@ -6,6 +6,7 @@
 mod cutover;
 mod merchant;
 mod model;
+mod round_trip;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};

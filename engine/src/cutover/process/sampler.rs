@@ -3,42 +3,26 @@
 //! The follower lags, so a difference counts only if both stores stand still through several looks.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::Shared;
 use super::differences::Kind;
 use super::gate::State;
+use super::shared::Shared;
 use crate::inventory::Error;
 use crate::inventory::model::ids::{Item, Place};
 use crate::inventory::model::stock::Counts;
 
-const ITEMS: usize = 100;
 const PERIOD: Duration = Duration::from_secs(1);
 const MORE_LOOKS: usize = 4;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 
-#[derive(Default)]
-pub(super) struct Spots(Mutex<BTreeSet<Item>>);
-
-impl Spots {
-    pub(super) fn suggest(&self, items: impl IntoIterator<Item = Item>) {
-        let mut wanted = self.wanted();
-        let room = ITEMS.saturating_sub(wanted.len());
-        wanted.extend(items.into_iter().take(room));
-    }
-
-    fn wanted(&self) -> MutexGuard<'_, BTreeSet<Item>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 pub(super) async fn run(shared: Arc<Shared>) {
     loop {
         sleep(PERIOD).await;
-        let items: Vec<Item> = std::mem::take(&mut *shared.spots.wanted()).into_iter().collect();
+        let items: Vec<Item> = std::mem::take(&mut *shared.next_sample()).into_iter().collect();
         // The watcher reports a store that is down.
         let _ = check(&shared, items).await;
     }

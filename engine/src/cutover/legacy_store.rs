@@ -4,14 +4,22 @@ use std::io;
 use std::pin::Pin;
 
 use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 
-use crate::inventory::{ItemId, LocationId, ShopId};
+use crate::inventory::{Error, ItemId, LocationId, ShopId};
+
+/// The name of the one record that a [`LegacyStore`] may change by itself: it deletes it whenever
+/// it may have lost writes, as in a restart or a failover, before it answers another call.
+///
+/// The store then sells nothing until a reconcile has restored it from MySQL. Without this, the
+/// engine notices a loss only at its next poll, and only if that loss includes its last report.
+pub const SEAL: &str = "cutover:seal";
 
 /// What each call of a [`LegacyStore`] gives: write `Box::pin(async move { … })`.
 pub type Answered<'a, T> = Pin<Box<dyn Future<Output = io::Result<T>> + Send + 'a>>;
 
 /// The store that a cut-over starts from: a counter for each item and location, with holds that
-/// expire, and named records.
+/// expire, and named records. For counters in Redis, a `RedisLayout` is all that is needed.
 ///
 /// The rules of reserving are the engine's, so that both stores give the same answers. A store only
 /// keeps what it is given, and never looks into a record. During a cut-over nothing but the engine
@@ -36,6 +44,21 @@ pub trait LegacyStore: Send + Sync + 'static {
     /// Lists a part of the store. From `None` until [`Page::next`] is `None`, everything that is
     /// there throughout is listed at least once.
     fn scan(&self, cursor: Option<String>) -> Answered<'_, Page>;
+
+    /// The settings by which the store could lose data. They are checked before each step.
+    fn risks(&self) -> Answered<'_, Vec<Risk>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+}
+
+/// A way to lose data, with a sentence that says which setting to change.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Risk {
+    /// It may drop single keys while it runs. No step to a mode that uses the store is taken.
+    Eviction(String),
+    /// A crash may lose acknowledged writes. The store is not left to decide without MySQL.
+    Durability(String),
 }
 
 /// What [`LegacyStore::read`] found.
@@ -138,4 +161,16 @@ pub struct Page {
     pub items: Vec<(ShopId, ItemId)>,
     /// The cursor of the next page, if there is one.
     pub next: Option<String>,
+}
+
+pub(super) fn failed(error: io::Error) -> Error {
+    Error::Unavailable(error.into())
+}
+
+pub(super) fn decode<T: DeserializeOwned>(name: &str, text: &str) -> Result<T, Error> {
+    serde_json::from_str(text).map_err(|error| damaged(name, error))
+}
+
+pub(super) fn damaged(name: &str, cause: impl std::fmt::Display) -> Error {
+    Error::Schema(format!("the stored entry `{name}` is damaged: {cause}"))
 }

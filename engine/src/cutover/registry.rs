@@ -7,19 +7,17 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::legacy::failed;
-use super::switch::{Mode, Side, Switch};
-use super::{Change, LegacyStore, RecordChange};
-use crate::inventory::store::Store;
-use crate::inventory::tables::{cutover, stock};
-use crate::inventory::{Error, Options, tags};
+use super::legacy_store::{Change, LegacyStore, RecordChange, decode, failed};
+use super::mode::Side;
+use super::switch::{SWITCH, Switch};
+use crate::inventory::Error;
+use crate::inventory::tables::cutover;
 use crate::tagging::Pool;
 
-pub(super) const SWITCH: &str = crate::inventory::fence::ROW;
-const TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
-pub(super) enum Board {
+pub(super) enum Registry {
     Legacy(Arc<dyn LegacyStore>),
     MySql(Pool),
 }
@@ -27,7 +25,7 @@ pub(super) enum Board {
 /// What a name had when it was read.
 #[derive(Clone, Debug)]
 pub(super) struct Entry {
-    name: String,
+    pub(super) name: String,
     text: Option<String>,
     /// By that store's clock.
     pub(super) read_at: Timestamp,
@@ -44,11 +42,18 @@ impl Entry {
     }
 
     pub(super) fn value<T: DeserializeOwned>(&self) -> Result<Option<T>, Error> {
-        self.text.as_deref().map(|text| super::legacy::decode(&self.name, text)).transpose()
+        self.text.as_deref().map(|text| decode(&self.name, text)).transpose()
     }
 }
 
-impl Board {
+impl Registry {
+    pub(super) fn side(&self) -> Side {
+        match self {
+            Self::Legacy(_) => Side::Legacy,
+            Self::MySql(_) => Side::MySql,
+        }
+    }
+
     pub(super) async fn get_all(&self, names: &[String]) -> Result<Vec<Entry>, Error> {
         let (read_at, texts) = in_time(async {
             match self {
@@ -66,8 +71,32 @@ impl Board {
         Ok(names.iter().map(entry).collect())
     }
 
+    /// Reads them at one moment.
+    pub(super) async fn get_each<const N: usize>(
+        &self,
+        names: [&str; N],
+    ) -> Result<[Entry; N], Error> {
+        let entries = self.get_all(&names.map(String::from)).await?;
+        Ok(std::array::from_fn(|at| entries[at].clone()))
+    }
+
     pub(super) async fn get(&self, name: &str) -> Result<Entry, Error> {
-        Ok(self.get_all(&[name.to_owned()]).await?.swap_remove(0))
+        self.get_each([name]).await.map(|[entry]| entry)
+    }
+
+    /// The value that the name has, which is `first` if it had none.
+    pub(super) async fn get_or_insert<T>(&self, name: &str, first: T) -> Result<T, Error>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        loop {
+            let entry = self.get(name).await?;
+            match entry.value()? {
+                Some(value) => return Ok(value),
+                None if self.replace(&entry, &first).await? => return Ok(first),
+                None => {}
+            }
+        }
     }
 
     /// Gives `false` if the entry has changed since it was read.
@@ -127,60 +156,7 @@ impl Board {
     }
 }
 
-async fn in_time<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+pub(super) async fn in_time<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let result = tokio::time::timeout(TIMEOUT, work).await;
     result.unwrap_or_else(|_| Err(Error::unavailable(format!("no answer in {TIMEOUT:?}"))))
-}
-
-#[derive(Clone)]
-pub(super) struct Boards {
-    pub(super) legacy: Board,
-    pub(super) mysql: Board,
-    pool: Pool,
-}
-
-impl Boards {
-    /// MySQL's has a connection of its own, so that it never waits behind buyers.
-    pub(super) fn new(
-        url: &str,
-        options: &Options,
-        legacy: Arc<dyn LegacyStore>,
-    ) -> Result<Self, Error> {
-        let pool = Store::pool_options(options)?.max_connections(1).acquire_timeout(TIMEOUT / 2);
-        let pool = pool.connect_lazy(url)?.tagged(tags::CUTOVER);
-        Ok(Self { legacy: Board::Legacy(legacy), mysql: Board::MySql(pool.clone()), pool })
-    }
-
-    pub(super) fn of(&self, side: Side) -> &Board {
-        match side {
-            Side::Legacy => &self.legacy,
-            Side::MySql => &self.mysql,
-        }
-    }
-
-    /// The switch of a pod that has none yet. A database that has stock is in use already, and
-    /// must not lose the authority to an empty legacy store.
-    pub(super) async fn first_switch(&self) -> Result<Switch, Error> {
-        let stock = in_time(async { Ok(stock::page(&self.pool, None, 1).await?) }).await?;
-        Ok(Switch::first(if stock.is_empty() { Mode::Redis } else { Mode::MySql }))
-    }
-
-    /// Stores the first switch, unless a store has one.
-    pub(super) async fn found(&self) -> Result<Switch, Error> {
-        if let Some(switch) = self.mysql.switch().await? {
-            return Ok(switch);
-        }
-        let mut switch = self.first_switch().await?;
-        let first = |stored: Option<Switch>| {
-            switch = stored.unwrap_or(switch);
-            stored.is_none().then_some(switch)
-        };
-        self.legacy.update(SWITCH, first).await?;
-        self.mysql.raise(switch).await?;
-        Ok(switch)
-    }
-
-    pub(super) async fn close(&self) {
-        self.pool.close().await;
-    }
 }

@@ -1,4 +1,4 @@
-//! Both stores behind one face, so that all else is the same in either direction.
+//! Both stores behind one interface, so that all else is the same in either direction.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,37 +8,35 @@ use async_stream::try_stream;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 
-use super::legacy::{Legacy, Taking};
-use super::switch::Side;
+use super::legacy::{Legacy, Overdraw};
+use super::mode::Side;
+use super::switch::Switch;
 use super::write::Write;
 use crate::inventory::database::Database;
 use crate::inventory::flows::{Walk, copy};
-use crate::inventory::model::copy::Duplicate;
+use crate::inventory::model::copy::{Contents, Duplicate};
 use crate::inventory::model::ids::{Item, Place, RowId};
-use crate::inventory::model::request::Requests;
+use crate::inventory::model::request::{Request, Requests};
 use crate::inventory::model::reservation::{Outcome, Record};
 use crate::inventory::model::stock::Counts;
 use crate::inventory::retry::retry;
 use crate::inventory::tables::reservations::{self, Records};
 use crate::inventory::tables::sql::MAX_LIST;
-use crate::inventory::tables::{counts, ledger, requests};
+use crate::inventory::tables::{counts, cutover, ledger, requests};
 use crate::inventory::{Error, tags};
 
 #[derive(Clone)]
-pub(super) struct Stores {
+pub(super) struct BothStores {
     pub(super) legacy: Legacy,
     pub(super) mysql: Arc<Database>,
 }
 
-/// A part of all that a store has.
-#[derive(Default)]
-pub(super) struct Contents {
-    pub(super) records: Records,
-    pub(super) requests: Requests,
-    pub(super) items: Vec<Item>,
-}
+impl BothStores {
+    /// For a buyer's request: the legacy store answers only if it may decide.
+    pub(super) fn deciding_under(&self, switch: Switch) -> Self {
+        Self { legacy: self.legacy.deciding_under(switch), mysql: Arc::clone(&self.mysql) }
+    }
 
-impl Stores {
     pub(super) async fn write<W: Write>(&self, side: Side, write: &Arc<W>) -> Outcome<W::Done> {
         match side {
             Side::Legacy => retry(|| write.on_legacy(&self.legacy)).await,
@@ -47,15 +45,15 @@ impl Stores {
     }
 
     /// Gives the reservation as the store has it afterwards. MySQL refuses one that it has no units
-    /// for, whatever `taking` says.
+    /// for, whatever `overdraw` says.
     pub(super) async fn take_copy(
         &self,
         side: Side,
         copy: Duplicate,
-        taking: Taking,
+        overdraw: Overdraw,
     ) -> Result<Record, Error> {
         match side {
-            Side::Legacy => self.legacy.take_copy(&copy, taking).await,
+            Side::Legacy => self.legacy.take_copy(&copy, overdraw).await,
             Side::MySql => self.mysql.take_copy(&Arc::new(copy)).await,
         }
     }
@@ -70,6 +68,22 @@ impl Stores {
         match side {
             Side::Legacy => self.legacy.unknown_requests(requests, learn).await,
             Side::MySql => retry(|| copy::requests(&self.mysql.store, requests, learn)).await,
+        }
+    }
+
+    /// The key of a change in stock, if the store made that change less than `age` ago. A store
+    /// that was only told the key has none.
+    pub(super) async fn key_of_change(
+        &self,
+        side: Side,
+        (id, request): (RowId, &Request),
+        age: Duration,
+    ) -> Result<Option<String>, Error> {
+        let Some(place) = request.place() else { return Ok(None) };
+        let pool = self.mysql.store.pool(tags::RECONCILE);
+        match side {
+            Side::Legacy => retry(|| self.legacy.key_of_change(id, age)).await,
+            Side::MySql => retry(|| cutover::key_of_change(&pool, place, id, age)).await,
         }
     }
 
