@@ -38,6 +38,7 @@ struct FleetState {
     answered: AtomicU64,
     repeated: AtomicU64,
     stopping: AtomicBool,
+    resting: AtomicBool,
 }
 
 impl Fleet {
@@ -51,6 +52,9 @@ impl Fleet {
 
     /// Sends the same request until there is an answer.
     async fn send(&self, request: impl Fn(&Client) -> RequestBuilder) -> Reply {
+        while self.0.resting.load(Relaxed) {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
         let start = Instant::now();
         loop {
             let turn = self.0.turn.fetch_add(1, Relaxed) as usize;

@@ -4,6 +4,7 @@
 //! time. With `proxysql` on PATH, every statement of the engine goes through it.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -13,10 +14,10 @@ use holdtime_engine::inventory::migrate;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::task::{JoinSet, block_in_place};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::seeded;
-use crate::cutover::{operator, reconcile_until_clean, step};
+use crate::cutover::{operator, reconcile_until_clean, step, under_load};
 use crate::rig::*;
 
 /// Buyers want more of it than arrives.
@@ -31,7 +32,6 @@ const PAUSE: Duration = Duration::from_millis(100);
 struct Books {
     clients: Vec<Client>,
     stopping: bool,
-    resting: bool,
     /// Counted before it is sent, so that no sale can come first.
     delivered: i64,
     sold: i64,
@@ -42,11 +42,14 @@ struct Books {
 }
 
 #[derive(Clone, Default)]
-struct Callers(Arc<Mutex<Books>>);
+struct Callers {
+    books: Arc<Mutex<Books>>,
+    resting: Arc<AtomicBool>,
+}
 
 impl Callers {
     fn books(&self) -> MutexGuard<'_, Books> {
-        self.0.lock().unwrap()
+        self.books.lock().unwrap()
     }
 
     /// Sends the same request to one process after another until there is an answer.
@@ -64,21 +67,10 @@ impl Callers {
     }
 
     async fn go_on(&self) -> bool {
-        while self.books().resting {
+        while self.resting.load(Ordering::Relaxed) {
             sleep(PAUSE).await;
         }
         !self.books().stopping
-    }
-
-    /// An operator's work runs under load. If a busy machine cannot do both, the callers rest.
-    async fn during(&self, work: impl Future<Output = ()>) {
-        let mut work = std::pin::pin!(work);
-        if timeout(Duration::from_secs(20), &mut work).await.is_err() {
-            eprintln!("the callers rest");
-            self.books().resting = true;
-            work.await;
-            self.books().resting = false;
-        }
     }
 
     async fn buy(self, name: u32, mut random: Rng) {
@@ -238,7 +230,7 @@ impl Site {
                 block_in_place(|| self.redis.restart());
                 if mode == Mode::Shadow {
                     self.until("requests are refused", 12, |books| books.failures).await;
-                    self.callers.during(reconcile_until_clean(&self.operator)).await;
+                    under_load(&self.callers.resting, reconcile_until_clean(&self.operator)).await;
                 }
             }
         }
@@ -248,15 +240,15 @@ impl Site {
         self.sell_some().await;
         self.processes.iter().for_each(|process| process.to_redis.resume());
         if mode == Mode::Shadow {
-            self.callers.during(reconcile_until_clean(&self.operator)).await;
+            under_load(&self.callers.resting, reconcile_until_clean(&self.operator)).await;
         }
-        self.callers.during(step(&self.operator, mode)).await;
+        under_load(&self.callers.resting, step(&self.operator, mode)).await;
     }
 
     async fn go_through(&mut self, mode: Mode, faults: &[Fault]) {
-        self.callers.during(step(&self.operator, mode)).await;
+        under_load(&self.callers.resting, step(&self.operator, mode)).await;
         if mode == Mode::Shadow {
-            self.callers.during(reconcile_until_clean(&self.operator)).await;
+            under_load(&self.callers.resting, reconcile_until_clean(&self.operator)).await;
         }
         self.sell_some().await;
         let mut faults = faults.to_vec();
