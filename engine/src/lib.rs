@@ -22,6 +22,7 @@ mod last_time;
 #[cfg(feature = "service")]
 mod service;
 pub mod tagging;
+#[cfg(feature = "inventory")]
 mod telemetry;
 
 #[cfg(feature = "service")]

@@ -1,4 +1,6 @@
 //! Every metric of the crate. They go to the `metrics` recorder that the application installs.
+//!
+//! The first two are only described here: `tagging` records them.
 
 #![cfg_attr(not(feature = "service"), allow(dead_code))]
 
@@ -7,8 +9,6 @@ use std::time::Duration;
 use metrics::{
     Label, counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram,
 };
-
-use crate::tagging::Tag;
 
 pub(crate) enum Kind {
     Counter,
@@ -75,6 +75,8 @@ pub(crate) const LOG_PAUSE: Duration = Duration::from_secs(1);
 pub(crate) enum Mode {
     /// A request that needed it, and waited.
     Inline,
+    /// The same, for an item's first buyer. That is no sign of a replenisher that is behind.
+    First,
     Background,
 }
 
@@ -82,6 +84,7 @@ impl Mode {
     fn label(self) -> &'static str {
         match self {
             Self::Inline => "inline",
+            Self::First => "first",
             Self::Background => "background",
         }
     }
@@ -102,19 +105,11 @@ pub(crate) fn declare() {
             counter!(name, "mode" => mode.label()).increment(0);
         }
     }
-    for worker in ["replenisher", "sweeper"] {
+    for worker in ["replenisher", "sweeper", "watchdog"] {
         counter!(WORKER_ERRORS, "worker" => worker).increment(0);
     }
     counter!(BREACHES).increment(0);
     counter!(FALLBACKS).increment(0);
-}
-
-pub(crate) fn connection_used(tag: Tag, time: Duration) {
-    histogram!(CONNECTION, "tag" => tag.into_label()).record(time);
-}
-
-pub(crate) fn pool_wait(tag: Tag, time: Duration) {
-    histogram!(POOL_WAIT, "tag" => tag.into_label()).record(time);
 }
 
 pub(crate) fn batch(queue: &'static str, size: usize) {

@@ -11,3 +11,7 @@ struct Reservations;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/cutover.md")]
 struct Cutover;
+
+#[cfg(doctest)]
+#[doc = include_str!("../stored/rust-examples-1.md")]
+struct Released;

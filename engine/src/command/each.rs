@@ -6,8 +6,8 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use serde_json::{Map, Value, json};
 
+use super::console::{UNUSABLE, complain, print};
 use super::pods::Pod;
-use super::{UNUSABLE, complain, print};
 use crate::inventory::Error;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

@@ -28,7 +28,7 @@ pub(super) fn run(command: Command, mut cli: clap::Command) -> Result<(), String
             // For bash, clap_complete 4.6 spells the name's hyphen in two ways, and so completes
             // nothing after a command.
             let script = String::from_utf8_lossy(&script);
-            super::print(&script.replace("holdtime__subcmd__engine", "holdtime__engine"))
+            super::console::print(&script.replace("holdtime__subcmd__engine", "holdtime__engine"))
         }
         Command::Man { dir } => std::fs::create_dir_all(&dir)
             .and_then(|()| clap_mangen::generate_to(cli, &dir))

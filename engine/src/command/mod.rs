@@ -1,6 +1,7 @@
 //! The command line, and one module for each command.
 
 mod audit;
+mod console;
 mod cutover;
 mod database;
 mod each;
@@ -9,18 +10,13 @@ mod pods;
 mod sale;
 mod serve;
 
-use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use self::console::{UNUSABLE, complain};
 use self::database::Databases;
 use self::each::{Finding, Format};
-
-/// Bad usage, or a database that cannot be used. clap exits with it too.
-const UNUSABLE: u8 = 2;
 
 /// Reserves inventory on MySQL 8
 #[derive(Parser)]
@@ -93,29 +89,4 @@ async fn migrate(databases: Databases) -> Result<ExitCode, String> {
         Ok(Finding { text: "The schema is up to date.".into(), json: ().into(), passed: true })
     })
     .await
-}
-
-/// A small file in UTF-8, less any byte order mark.
-fn read_text(path: &Path, max_bytes: u64) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| error.to_string())? as u64 > max_bytes {
-        return Err(format!("the file may have {max_bytes} bytes"));
-    }
-    let text = String::from_utf8(bytes).map_err(|_| "the file is not UTF-8")?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
-fn complain(message: &str) {
-    let _ = writeln!(io::stderr(), "error: {}", message.replace(char::is_control, " "));
-}
-
-fn print(text: &str) -> Result<(), String> {
-    match io::stdout().write_all(text.as_bytes()) {
-        // A closed pipe means that the reader has seen enough, as `head` does.
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(format!("cannot write: {error}"))
-        }
-        _ => Ok(()),
-    }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 use url::Url;
 
-use super::read_text;
+use super::console::read_text;
 use crate::cutover::RedisStore;
 use crate::inventory::Error;
 use crate::service::Shops;

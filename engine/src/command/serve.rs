@@ -12,9 +12,9 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use super::console::read_text;
 use super::database::{Databases, Redis};
 use super::pods::Pod;
-use super::read_text;
 use crate::inventory::{Error, Inventory, Options};
 use crate::service::{self, Metrics, Pods, Token};
 use crate::tagging::Placement;
@@ -45,7 +45,7 @@ pub(super) struct Args {
     /// The most connections to the database
     #[arg(long, value_name = "N", default_value_t = Options::default().max_connections)]
     max_connections: u32,
-    /// Requests beyond this many at once get a 503
+    /// Requests beyond this many at once get a 503. Claims and releases have as many again
     #[arg(long, value_name = "N", default_value_t = Options::default().max_pending)]
     max_pending: u32,
     /// The longest that a request takes, with its retries
@@ -165,7 +165,8 @@ pub(super) async fn run(args: Args) -> Result<(), String> {
     for pod in listed {
         let options = args.options(&pod);
         let label = telemetry::Pod::new(options.pod.as_deref());
-        max_pending += options.max_pending as usize;
+        // Claims and releases have as many places again.
+        max_pending += 2 * options.max_pending as usize;
         let inventory = connect(&pod, options, is_alone).await.map_err(|error| {
             let cause = pod.explain(error);
             if is_alone { cause } else { format!("pod {}: {cause}", pod.name) }

@@ -71,15 +71,15 @@ impl Database {
     }
 
     async fn settle(&self, change: Arc<Transition>) -> Outcome {
-        match change.action {
-            Action::Release => settle::alone(&self.store, tags::RELEASE, &change).await,
-            Action::Extend { .. } => settle::alone(&self.store, tags::EXTEND, &change).await,
+        let first = match &change.action {
             Action::Claim { .. } => {
                 let ticket = Ticket { queue: (), row: change.reservation, weight: CLAIM_WEIGHT };
-                let step = self.claims.submit(ticket, Arc::clone(&change)).await?;
-                settle::finish_claim(&self.store, &change, step).await
+                self.claims.submit(ticket, Arc::clone(&change)).await?
             }
-        }
+            Action::Change { lines } => Step::NeedsStock(lines.clone()),
+            _ => Step::NoRow,
+        };
+        settle::finish(&self.store, &change, first).await
     }
 
     /// Gives the reservation as MySQL has it afterwards. A hold is made as a buyer's would be, so

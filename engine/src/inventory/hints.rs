@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use tokio::sync::Notify;
 
 use super::model::ids::Place;
+use super::model::stock::Counts;
 
 const MAX_PLACES: usize = 100_000;
 
@@ -20,6 +21,7 @@ struct Seen {
     pools: HashMap<Place, Hint>,
     draining: BTreeSet<Place>,
     more_stock: BTreeSet<Place>,
+    crowded: BTreeSet<Place>,
 }
 
 /// Why a pool may need a refill.
@@ -34,7 +36,7 @@ pub(super) struct Hint {
     /// The id after the last unit taken. Starting there skips deleted rows that await purge.
     pub(super) cursor: i64,
     /// The place could not serve the last line that preferred it.
-    pub(super) dry: bool,
+    pub(super) ran_out: bool,
 }
 
 impl Hints {
@@ -67,6 +69,20 @@ impl Hints {
         let mut seen = self.seen();
         let draining = std::mem::take(&mut seen.draining);
         draining.into_iter().chain(seen.more_stock.pop_first()).collect()
+    }
+
+    /// Notes the places whose running totals were relied on, for the sweeper to check.
+    pub(super) fn note_crowded(&self, counts: &Counts) {
+        for (&place, _) in counts.iter().filter(|(_, count)| count.is_crowded) {
+            let crowded = &mut self.seen().crowded;
+            if crowded.len() < MAX_PLACES {
+                crowded.insert(place);
+            }
+        }
+    }
+
+    pub(super) fn take_crowded(&self) -> BTreeSet<Place> {
+        std::mem::take(&mut self.seen().crowded)
     }
 
     pub(super) async fn refill_wanted(&self) {

@@ -23,7 +23,8 @@ pub struct Options {
     pub pool_cap: u32,
     /// The longest that a request takes, with its retries. 10 s by default.
     pub timeout: Duration,
-    /// Requests beyond this many at once are refused as overloaded. 1,024 by default.
+    /// Requests beyond this many at once are refused as overloaded. Claims, releases and
+    /// extensions have as many places again. 1,024 by default.
     pub max_pending: u32,
     /// Whether this process refills pools in the background. On by default.
     pub replenisher: bool,

@@ -31,6 +31,20 @@ where
     attempt().await
 }
 
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        match error {
+            sqlx::Error::Configuration(cause) => {
+                Self::Invalid(format!("bad database URL: {cause}"))
+            }
+            sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => Self::Unavailable(error),
+            // The caller's own duplicate may come this way, and no retry would mend it.
+            _ if is_retryable(&error) && !is_duplicate(&error) => Self::Unavailable(error),
+            _ => Self::Database(error),
+        }
+    }
+}
+
 pub(super) fn note(error: &sqlx::Error) {
     let cause = cause(error).unwrap_or("other");
     static LOGGED: LastTime = LastTime::never();

@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use sqlx::AssertSqlSafe;
-use tokio::sync::Semaphore;
+use tokio::sync::{OnceCell, Semaphore};
 
 use super::cursors::Cursors;
 use super::fence::Fence;
-use super::flows::availability::Replica;
 use super::hints::{Hints, Why};
+use super::lock_queue::LockQueue;
 use super::model::reservation::{Record, State};
-use super::turns::Turns;
+use super::replica::Replica;
+use super::tables::{server, sessions};
 use super::{Error, Options, tags};
 use crate::tagging::{Isolation, Pool, PoolOptions, Tag, Transaction};
 use crate::telemetry::{self, Mode};
@@ -24,8 +26,11 @@ pub(crate) struct Store {
     pub(super) cursors: Cursors,
     /// Waiting for stock rows may take half of the connections, and reading availability a
     /// quarter. The rest are always there for pool reserves and claims.
-    pub(super) turns: Turns,
+    pub(super) lock_queue: LockQueue,
     pub(super) readers: Semaphore,
+    /// Whether a proxy keeps the server from ending idle sessions. It is set once the server has
+    /// been checked.
+    is_proxied: OnceCell<bool>,
 }
 
 impl Store {
@@ -42,8 +47,7 @@ impl Store {
         options.check()?;
         // Both waits end well within the timeout, so that the caller learns the cause.
         let lock_wait_s = (options.timeout.as_secs() / 3).max(1);
-        // The server ends the transaction of a process that froze, so its locks go too.
-        let silence_s = (2 * options.timeout.as_secs()).max(3);
+        let silence_s = max_idle_seconds(options);
         let pool = PoolOptions::new(tags::CONNECT)
             .placement(options.placement)
             .max_connections(options.max_connections)
@@ -69,9 +73,10 @@ impl Store {
             primary,
             replica: replica.map(Replica::new),
             fence: Fence::default(),
+            is_proxied: OnceCell::new(),
             hints: Hints::default(),
             cursors: Cursors::new(),
-            turns: Turns::new(options.max_connections.div_ceil(2)),
+            lock_queue: LockQueue::new(options.max_connections.div_ceil(2)),
             readers: Semaphore::new(options.max_connections.div_ceil(4) as usize),
             options,
         })
@@ -81,12 +86,41 @@ impl Store {
         self.primary.tagged(tag)
     }
 
-    /// Begins a transaction behind the fence. Refilling and expiring decide nothing, and skip it.
+    /// Fails unless the server, and any proxy before it, are fit for the engine.
+    pub(super) async fn check_server(&self) -> Result<(), Error> {
+        self.is_proxied().await.map(drop)
+    }
+
+    async fn is_proxied(&self) -> Result<bool, Error> {
+        let check = async || {
+            let pool = self.pool(tags::CONNECT);
+            server::check(&pool).await?;
+            Ok(server::wait_timeout(&pool).await? != self.max_idle_seconds())
+        };
+        self.is_proxied.get_or_try_init(|| check().boxed()).await.copied()
+    }
+
+    pub(super) fn is_known_to_be_proxied(&self) -> bool {
+        self.is_proxied.get() == Some(&true)
+    }
+
+    pub(super) fn max_idle_seconds(&self) -> u64 {
+        max_idle_seconds(&self.options)
+    }
+
+    /// Begins a transaction that decides a request, behind the fence.
     pub(super) async fn begin(&self, tag: Tag) -> Result<Transaction<'static>, Error> {
-        let decides = tag != tags::REFILL && tag != tags::EXPIRE;
+        let mut tx = self.begin_upkeep(tag).await?;
+        self.fence.pass(&mut tx).await?;
+        Ok(tx)
+    }
+
+    /// Begins a transaction that takes locks and decides nothing, such as a refill.
+    pub(super) async fn begin_upkeep(&self, tag: Tag) -> Result<Transaction<'static>, Error> {
+        let is_proxied = self.is_proxied().await?;
         let mut tx = self.pool(tag).begin().await?;
-        if decides {
-            self.fence.pass(&mut tx).await?;
+        if is_proxied {
+            sessions::enter(&mut tx, self.max_idle_seconds()).await?;
         }
         Ok(tx)
     }
@@ -100,7 +134,7 @@ impl Store {
     /// Tells the replenisher of the units that a reservation gave back, if it has ended.
     pub(super) fn note_freed(&self, record: &Record) {
         if record.state != State::Held {
-            let freed = record.allocations.iter().filter(|part| part.claimed < part.quantity);
+            let freed = record.allocations.iter().filter(|part| part.sold() < part.quantity);
             self.hints.want_refill(Why::MoreStock, freed.map(|part| part.place(record.shop)));
         }
     }
@@ -111,4 +145,10 @@ impl Store {
             replica.close().await;
         }
     }
+}
+
+/// A transaction that is silent for longer than this is ended, so that a process that froze does not
+/// keep its locks.
+fn max_idle_seconds(options: &Options) -> u64 {
+    (2 * options.timeout.as_secs()).max(3)
 }

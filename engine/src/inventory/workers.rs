@@ -1,4 +1,4 @@
-//! The replenisher and the sweeper. Any number of processes may run them at once.
+//! The replenisher, the sweeper and the watchdog. Any number of processes may run them at once.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,10 +7,10 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Error;
-use super::flows::{Walk, refill, sweep};
+use super::flows::refill::{self, Goal};
+use super::flows::{Walk, recount, sweep, watchdog};
 use super::hints::Why;
 use super::store::Store;
-use super::tables::sql::Locked;
 use crate::telemetry;
 
 /// Between refills, so that a run of releases shares one.
@@ -18,6 +18,7 @@ const REFILL_PAUSE: Duration = Duration::from_millis(2);
 const PAUSE_FOR_A_LOCK: Duration = Duration::from_millis(20);
 const SCAN_PERIOD: Duration = Duration::from_secs(5);
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
+const CHECK_PERIOD: Duration = Duration::from_secs(5);
 const PRUNE_PERIOD: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 
@@ -30,14 +31,26 @@ pub(super) fn start(store: &Arc<Store>) -> JoinSet<()> {
     if store.options.sweeper {
         workers.spawn(sweeper(Arc::clone(store)));
     }
+    workers.spawn(watchdog(Arc::clone(store)));
     workers
+}
+
+async fn watchdog(store: Arc<Store>) {
+    loop {
+        sleep((store.options.timeout / 2).max(SWEEP_PERIOD)).await;
+        if store.is_known_to_be_proxied() {
+            step(&store, "watchdog", watchdog::end_frozen_transactions(&store)).await;
+        }
+    }
 }
 
 async fn replenisher(store: Arc<Store>) {
     let (mut walk, mut next_scan) = (Walk::default(), Instant::now());
     loop {
         if Instant::now() >= next_scan {
-            let low = step(&store, "replenisher", refill::find_low(&store, &mut walk)).await;
+            let low =
+                step(&store, "replenisher", refill::find_low(&store, &mut walk, Goal::Demand))
+                    .await;
             store.hints.want_refill(Why::MoreStock, low.flatten().unwrap_or_default());
             next_scan = Instant::now() + SCAN_PERIOD;
         }
@@ -49,7 +62,7 @@ async fn replenisher(store: Arc<Store>) {
         let mut pause = REFILL_PAUSE;
         for place in places {
             // Waiting for one item's lock would hold up the refills of all the others.
-            let refill = refill::top_up(&store, place, Locked::Skip);
+            let refill = refill::unless_locked(&store, place);
             if step(&store, "replenisher", refill).await == Some(true) {
                 store.hints.want_refill(Why::Draining, [place]);
                 pause = PAUSE_FOR_A_LOCK;
@@ -60,9 +73,14 @@ async fn replenisher(store: Arc<Store>) {
 }
 
 async fn sweeper(store: Arc<Store>) {
-    let (mut walk, mut next_prune) = (Walk::default(), Instant::now());
+    let (mut walk, mut next_prune, mut next_check) =
+        (Walk::default(), Instant::now(), Instant::now());
     loop {
         let mut more = step(&store, "sweeper", sweep::expire_and_fold(&store)).await == Some(true);
+        if Instant::now() >= next_check {
+            step(&store, "sweeper", recount::repair_totals(&store)).await;
+            next_check = Instant::now() + CHECK_PERIOD;
+        }
         if Instant::now() >= next_prune {
             if step(&store, "sweeper", sweep::prune(&store)).await == Some(true) {
                 more = true;
@@ -98,12 +116,12 @@ async fn step<T>(
     None
 }
 
-/// All of the replenisher's work, once.
+/// Fills every pool that is under half of the cap.
 pub(super) async fn replenish(store: &Store) -> Result<(), Error> {
     let mut walk = Walk::default();
-    while let Some(low) = refill::find_low(store, &mut walk).await? {
+    while let Some(low) = refill::find_low(store, &mut walk, Goal::Cap).await? {
         for place in low {
-            refill::top_up(store, place, Locked::Wait).await?;
+            refill::run(store, place, Goal::Cap).await?;
         }
     }
     Ok(())
@@ -112,6 +130,7 @@ pub(super) async fn replenish(store: &Store) -> Result<(), Error> {
 /// All of the sweeper's work, once.
 pub(super) async fn sweep(store: &Store) -> Result<(), Error> {
     while sweep::expire_and_fold(store).await? {}
+    recount::repair_totals(store).await?;
     while sweep::prune(store).await? {}
     if let Some(age) = store.options.ledger_retention {
         let mut walk = Walk::default();

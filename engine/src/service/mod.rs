@@ -1,7 +1,6 @@
 //! The JSON API. `server` accepts connections, `guard` lets requests in, `extract` reads them,
 //! `routes` and `probes` answer them from `pods`, and `problem` words every failure.
 
-mod bodies;
 mod extract;
 mod guard;
 mod pods;
@@ -10,7 +9,7 @@ mod problem;
 mod routes;
 mod server;
 
-use axum::extract::{DefaultBodyLimit, MatchedPath, Request};
+use axum::extract::{MatchedPath, Request};
 use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::Response;
@@ -61,7 +60,7 @@ pub(crate) fn router(pods: Pods, metrics: Metrics, token: Option<Token>) -> Rout
                 "this route takes another method",
             )
         })
-        .layer((from_fn(count), DefaultBodyLimit::max(extract::MAX_BODY_BYTES), Extension(metrics)))
+        .layer((from_fn(count), Extension(metrics)))
         .with_state(pods)
 }
 

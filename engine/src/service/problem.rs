@@ -10,22 +10,32 @@ use crate::inventory::{Error, Refusal, Shortage};
 use crate::last_time::LastTime;
 use crate::telemetry::LOG_PAUSE;
 
+pub(super) type Reply<T> = Result<Json<T>, Problem>;
+
 /// Why a request did not succeed.
 #[derive(Debug, Serialize, ToSchema)]
 pub(super) struct Problem {
     /// `urn:holdtime:problem:` and the code.
-    r#type: String,
+    #[schema(value_type = String)]
+    r#type: Box<str>,
     /// The name of the status.
     title: &'static str,
     status: u16,
     /// What a program should match on, such as `sold_out`.
     code: &'static str,
     /// For people to read.
-    detail: String,
+    #[schema(value_type = String)]
+    detail: Box<str>,
     /// With `sold_out`: each line that could not be filled.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
     lines: Vec<Shortage>,
+    /// With `stale_count` and `below_zero`: the units on hand.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    on_hand: Option<u64>,
+    /// In a batch: the position of the change that was refused, from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<u32>,
 }
 
 /// The failures of every route, for the OpenAPI document.
@@ -34,7 +44,8 @@ pub(super) struct Problem {
 pub(super) enum Failures {
     /// Nothing changed. 400 `malformed`, 401 `unauthorized`, 404 `not_found` or `no_pod`,
     /// 413 `too_large`, 422 `invalid` or `key_reused`, and 409 `sold_out`, `expired`, `already_claimed`,
-    /// `already_released`, `revoked`, `below_held` or `below_zero`.
+    /// `already_released`, `revoked`, `not_claimed`, `already_shipped`, `already_cancelled`,
+    /// `stale_count`, `below_held` or `below_zero`.
     #[response(status = "4XX", content_type = "application/problem+json")]
     Refused(Problem),
     /// 503 `overloaded` or `unavailable`, with Retry-After, or 500 `internal`. Unless it is
@@ -46,12 +57,27 @@ pub(super) enum Failures {
 impl Problem {
     pub(super) fn new(status: StatusCode, code: &'static str, detail: impl Into<String>) -> Self {
         Self {
-            r#type: format!("urn:holdtime:problem:{code}"),
+            r#type: format!("urn:holdtime:problem:{code}").into(),
             title: status.canonical_reason().unwrap_or_default(),
             status: status.as_u16(),
             code,
-            detail: detail.into(),
+            detail: detail.into().into(),
             lines: Vec::new(),
+            on_hand: None,
+            change: None,
+        }
+    }
+
+    fn with_figures(self, refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::SoldOut(lines) => Self { lines, ..self },
+            Refusal::StaleCount { on_hand } | Refusal::BelowZero { on_hand } => {
+                Self { on_hand: Some(on_hand), ..self }
+            }
+            Refusal::InBatch { index, cause } => {
+                Self { change: index.try_into().ok(), ..self }.with_figures(*cause)
+            }
+            _ => self,
         }
     }
 }
@@ -76,7 +102,7 @@ impl From<Error> for Problem {
         }
         let problem = Self::new(status, error.code(), error.to_string());
         match error {
-            Error::Refused(Refusal::SoldOut(lines)) => Self { lines, ..problem },
+            Error::Refused(refusal) => problem.with_figures(refusal),
             _ => problem,
         }
     }

@@ -9,15 +9,17 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use sqlx::mysql::{MySqlQueryResult, MySqlRow, MySqlStatement};
 use sqlx::pool::PoolConnection;
-use sqlx::{Describe, Either, Error, Executor, MySql, MySqlConnection, SqlSafeStr, SqlStr};
+use sqlx::{
+    Connection, Describe, Either, Error, Executor, MySql, MySqlConnection, SqlSafeStr, SqlStr,
+};
 use tracing::{Instrument, Span};
 
-use super::Tag;
 use super::failure::Damage;
-use super::options::DOUBT;
-use super::pool::Shared;
+use super::isolation::Isolation;
+use super::metrics;
+use super::shared::Shared;
 use super::statement::Statement;
-use crate::telemetry;
+use super::tag::Tag;
 
 pub(super) type Results<'e> = BoxStream<'e, Result<Either<MySqlQueryResult, MySqlRow>, Error>>;
 
@@ -44,18 +46,27 @@ pub(super) struct Lease {
     /// The last statement failed, or its caller has not read all of its results.
     unfinished: bool,
     pub(super) in_transaction: bool,
+    /// The caller has had sqlx's own connection, so its state is for sqlx to check.
+    was_lent: bool,
 }
 
 impl Lease {
     pub(super) async fn acquire(shared: Arc<Shared>, tag: Tag) -> Result<Self, Error> {
         let asked = Instant::now();
-        let doubt = shared.last_loss.within(DOUBT);
-        let connection = shared.spares.acquire(&shared.connections, doubt).await;
+        let connection = shared.acquire().await;
         let since = Instant::now();
-        telemetry::pool_wait(tag.clone(), since - asked);
+        metrics::pool_wait(tag.clone(), since - asked);
         let connection = Some(connection?);
-        let (health, unfinished, in_transaction) = (Health::Ready, false, false);
-        Ok(Self { connection, shared, tag, since, health, unfinished, in_transaction })
+        let (health, unfinished, in_transaction, was_lent) = (Health::Ready, false, false, false);
+        Ok(Self { connection, shared, tag, since, health, unfinished, in_transaction, was_lent })
+    }
+
+    pub(super) fn usual_isolation(&self) -> Option<Isolation> {
+        self.shared.isolation
+    }
+
+    pub(super) fn tagged(&self, tag: &Tag, sql: impl SqlSafeStr) -> SqlStr {
+        Statement::text(sql).tagged(tag, self.shared.placement).sql
     }
 
     pub(super) fn run(&mut self, tag: &Tag, statement: Statement) -> Results<'_> {
@@ -102,7 +113,7 @@ impl Lease {
         tag: &Tag,
         sql: SqlStr,
     ) -> Result<MySqlStatement, Error> {
-        let tagged = Statement::text(sql).tagged(tag, self.shared.placement).sql;
+        let tagged = self.tagged(tag, sql);
         self.start()?;
         let result = open(&mut self.connection)?.prepare(tagged).instrument(span(tag)).await;
         self.health = health_after(&self.shared, &result);
@@ -114,23 +125,55 @@ impl Lease {
         tag: &Tag,
         sql: SqlStr,
     ) -> Result<Describe<MySql>, Error> {
-        let tagged = Statement::text(sql).tagged(tag, self.shared.placement).sql;
+        let tagged = self.tagged(tag, sql);
         self.start()?;
         let result = open(&mut self.connection)?.describe(tagged).instrument(span(tag)).await;
         self.health = health_after(&self.shared, &result);
         result
     }
 
+    /// Gives sqlx's own connection.
+    pub(super) async fn lend(&mut self, tag: &Tag) -> Result<&mut MySqlConnection, Error> {
+        let nothing = self.tagged(tag, "DO 0");
+        self.start()?;
+        self.was_lent = true;
+        let connection = open(&mut self.connection)?;
+        // sqlx must know of the transaction, or the borrower's `begin` would commit it.
+        if self.in_transaction && !connection.is_in_transaction() {
+            std::mem::forget(connection.begin_with(nothing).await?);
+        }
+        self.health = Health::Ready;
+        Ok(connection)
+    }
+
+    pub(super) async fn commit(&mut self, tag: &Tag) -> Result<(), Error> {
+        self.command(tag, "COMMIT").await?;
+        self.note_transaction_ended().await;
+        Ok(())
+    }
+
     /// Ends the transaction. Closing the connection does that too, so a lost one is no failure.
-    pub(super) async fn rollback(&mut self) {
+    pub(super) async fn rollback(&mut self, tag: &Tag) {
         if self.health == Health::Aborted {
             self.health = Health::Ready;
         }
-        let tag = self.tag.clone();
-        if self.command(&tag, "ROLLBACK").await.is_err() {
+        if self.command(tag, "ROLLBACK").await.is_err() {
             self.health = Health::Disconnected;
         }
+        self.note_transaction_ended().await;
+    }
+
+    async fn note_transaction_ended(&mut self) {
         self.in_transaction = false;
+        let Some(connection) = self.connection.as_deref_mut() else { return };
+        if connection.is_in_transaction() {
+            // sqlx learnt of it in `lend`. It refuses this call, and leaves the transaction as it
+            // does so. Should a later sqlx not, the connection is closed.
+            let _ = connection.begin_with("DO 0").await;
+            if connection.is_in_transaction() {
+                self.health = Health::Disconnected;
+            }
+        }
     }
 
     /// Refuses all later statements but ROLLBACK.
@@ -142,12 +185,12 @@ impl Lease {
 
     fn start(&mut self) -> Result<(), Error> {
         let cause = match self.health {
-            Health::Ready => {
+            Health::Aborted if self.in_transaction => "an earlier statement's failure undid it",
+            Health::Ready | Health::Aborted => {
                 self.health = Health::Interrupted;
                 return Ok(());
             }
             Health::Interrupted => "an earlier statement was cancelled",
-            Health::Aborted => "an earlier statement's failure undid it",
             Health::Disconnected => "its connection was lost",
         };
         Err(Error::Protocol(format!("the transaction cannot go on: {cause}")))
@@ -170,17 +213,20 @@ impl Drop for Lease {
                 };
                 runtime.spawn(async move {
                     heir.health = Health::Ready;
-                    heir.rollback().await;
+                    heir.rollback(&heir.tag.clone()).await;
                 });
                 return;
             }
-            Ok(runtime) if self.health == Health::Ready && !self.unfinished => {
-                self.shared.spares.keep(connection, &runtime);
+            Ok(runtime) if self.health == Health::Ready && !self.unfinished && !self.was_lent => {
+                match &self.shared.spares {
+                    Some(spares) => spares.keep(connection, &runtime),
+                    None => drop(connection),
+                }
             }
             Ok(_) if usable => drop(connection),
             _ => drop(connection.detach()),
         }
-        telemetry::connection_used(self.tag.clone(), self.since.elapsed());
+        metrics::connection_used(self.tag.clone(), self.since.elapsed());
     }
 }
 

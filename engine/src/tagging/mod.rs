@@ -1,7 +1,8 @@
 //! A sqlx pool and transaction through which every statement carries `/* conn_tag:… */`.
 //!
-//! A [`Tag`] names a business process. A [`Pool`], made by [`PoolOptions`], and its
-//! [`Transaction`] are sqlx executors, so queries, bound parameters and typed rows work as usual.
+//! A [`Tag`] names a business process. A [`Pool`] [wraps](Pool::wrap) the application's own, or is
+//! made by [`PoolOptions`]. It, its [`Connection`]s and its [`Transaction`]s work wherever sqlx
+//! takes an `Executor` or an `Acquire`.
 //!
 //! ```no_run
 //! use holdtime_engine::tagging::{PoolOptions, Tag};
@@ -31,21 +32,27 @@
 
 #![expect(clippy::disallowed_types, reason = "this is the layer that tags raw connections")]
 
+mod connection;
 mod failure;
+mod isolation;
 mod lease;
+mod metrics;
 mod options;
 mod pool;
 mod server;
+mod shared;
 mod spares;
 mod statement;
 mod tag;
 mod text;
 mod transaction;
 
+pub use connection::Connection;
 #[cfg(feature = "inventory")]
 pub(crate) use failure::{Damage, error_number};
+pub use isolation::Isolation;
 pub use options::PoolOptions;
 pub use pool::Pool;
 pub use tag::{InvalidTag, Tag};
 pub use text::Placement;
-pub use transaction::{Isolation, Transaction};
+pub use transaction::Transaction;

@@ -8,20 +8,16 @@ use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection, Error, Executor, MySqlConnection, SqlSafeStr, SqlStr,
 };
 
-use super::pool::Shared;
+use super::isolation::Isolation;
+use super::pool::Pool;
 use super::server::Server;
+use super::shared::{PING_AFTER, Shared};
 use super::statement::Statement;
-use super::{Isolation, Placement, Pool, Tag};
+use super::tag::Tag;
+use super::text::Placement;
 use crate::last_time::LastTime;
 
-/// A connection is pinged before use when it idled this long, or another was lost this recently.
-pub(super) const DOUBT: Duration = Duration::from_secs(1);
-
-/// Makes a [`Pool`].
-///
-/// Each new connection sets its character set, its time zone (UTC, unless the URL has a
-/// `timezone`) and `autocommit`, in tagged statements that ProxySQL can track. Unlike a plain sqlx
-/// connection it leaves `sql_mode` alone, so `||` means OR unless the server says otherwise.
+/// Makes a [`Pool`] with connections of its own. For a pool that exists, see [`Pool::wrap`].
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct PoolOptions {
@@ -80,8 +76,21 @@ impl PoolOptions {
     }
 
     /// Makes the pool from a sqlx `mysql://` URL, and checks that the server can be used.
+    ///
+    /// Each connection gets the character set, time zone and `sql_mode` that sqlx would give it,
+    /// in tagged statements that do not pin it behind ProxySQL.
     pub async fn connect(self, url: &str) -> Result<Pool, Error> {
-        let (server, setup) = self.read_url(url)?;
+        self.connect_to(Server::from_url(url)?).await
+    }
+
+    /// The same from the application's own connect options. sqlx sets each session up as they
+    /// say, in one statement that carries no tag.
+    pub async fn connect_with(self, options: MySqlConnectOptions) -> Result<Pool, Error> {
+        self.connect_to(Server { options, settings: Vec::new() }).await
+    }
+
+    async fn connect_to(self, server: Server) -> Result<Pool, Error> {
+        let (server, setup) = self.with_setup(server)?;
         // sqlx's pool would retry, and report a time-out in place of the cause.
         let check = async {
             let mut connection = server.connect().await?;
@@ -97,22 +106,21 @@ impl PoolOptions {
 
     /// Makes the pool without connecting. Call it inside a tokio runtime.
     pub fn connect_lazy(self, url: &str) -> Result<Pool, Error> {
-        let (server, setup) = self.read_url(url)?;
+        let (server, setup) = self.with_setup(Server::from_url(url)?)?;
         Ok(self.build(server, setup))
     }
 
     /// Gives the server, and the tagged statements that set a connection up.
-    fn read_url(&self, url: &str) -> Result<(MySqlConnectOptions, Arc<[SqlStr]>), Error> {
+    fn with_setup(&self, server: Server) -> Result<(MySqlConnectOptions, Arc<[SqlStr]>), Error> {
         if self.max_connections == 0 {
             return Err(Error::Configuration("a pool needs at least one connection".into()));
         }
-        let Server { options: server, settings } = Server::from_url(url)?;
+        let Server { options: server, settings } = server;
         let isolation = self
             .isolation
             .map(|level| format!("SET SESSION TRANSACTION ISOLATION LEVEL {}", level.as_sql()));
         let setup = settings
             .into_iter()
-            .chain(["SET autocommit = 1".to_owned()])
             .chain(isolation)
             .map(|sql| AssertSqlSafe(sql).into_sql_str())
             .chain(self.on_connect.iter().cloned())
@@ -133,12 +141,12 @@ impl PoolOptions {
             })
             .test_before_acquire(false)
             .before_acquire(move |connection, about| {
-                let doubtful = about.idle_for > DOUBT || loss.within(DOUBT);
+                let doubtful = about.idle_for > PING_AFTER || loss.within(PING_AFTER);
                 Box::pin(async move { Ok(!doubtful || connection.ping().await.is_ok()) })
             })
             .connect_lazy_with(server);
         let Self { tag, placement, isolation, .. } = self;
-        let spares = Arc::default();
+        let spares = Some(Arc::default());
         Pool::new(Shared { connections, spares, tag, placement, isolation, last_loss })
     }
 }

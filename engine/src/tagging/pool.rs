@@ -6,13 +6,17 @@ use async_stream::try_stream;
 use futures_util::TryStreamExt;
 use futures_util::future::BoxFuture;
 use sqlx::mysql::{MySqlRow, MySqlStatement, MySqlTypeInfo};
-use sqlx::{Describe, Error, Execute, Executor, MySql, SqlStr};
+use sqlx::pool::PoolConnection;
+use sqlx::{Acquire, Error, Execute, Executor, MySql, MySqlPool, SqlStr};
 
+use super::connection::Connection;
+use super::isolation::Isolation;
 use super::lease::{Lease, Results, first_row};
-use super::spares::Spares;
+use super::shared::Shared;
 use super::statement::Statement;
-use super::text::opens_transaction;
-use super::{Isolation, Placement, Tag, Transaction};
+use super::tag::Tag;
+use super::text::Placement;
+use super::transaction::Transaction;
 use crate::last_time::LastTime;
 
 /// A pool of MySQL connections whose statements all carry a tag. Clones share the connections.
@@ -25,20 +29,21 @@ pub struct Pool {
     tag: Option<Tag>,
 }
 
-#[derive(Debug)]
-pub(super) struct Shared {
-    pub(super) connections: sqlx::Pool<MySql>,
-    pub(super) spares: Arc<Spares>,
-    pub(super) tag: Tag,
-    pub(super) placement: Placement,
-    pub(super) isolation: Option<Isolation>,
-    /// When a connection was last found dead. After a restart, so are all the others.
-    pub(super) last_loss: Arc<LastTime>,
-}
-
 impl Pool {
     pub(super) fn new(shared: Shared) -> Self {
         Self { shared: Arc::new(shared), tag: None }
+    }
+
+    /// Wraps the application's own pool. Its settings, hooks and sessions stay as they are, and
+    /// other code may go on using it directly. `tag` goes on statements that have no other.
+    pub fn wrap(pool: MySqlPool, tag: Tag) -> Self {
+        Self::wrap_with(pool, tag, Placement::default())
+    }
+
+    /// The same, with the tag at the given end of each statement.
+    pub fn wrap_with(pool: MySqlPool, tag: Tag, placement: Placement) -> Self {
+        let (connections, last_loss) = (pool, Arc::new(LastTime::never()));
+        Self::new(Shared { connections, spares: None, tag, placement, isolation: None, last_loss })
     }
 
     /// The same pool, with `tag` on its statements and transactions in any scope.
@@ -47,14 +52,19 @@ impl Pool {
         Self { shared: Arc::clone(&self.shared), tag: Some(tag) }
     }
 
+    /// Takes a connection until it is dropped.
+    pub async fn acquire(&self) -> Result<Box<Connection>, Error> {
+        Ok(Box::new(Connection::new(self.lease().await?)))
+    }
+
     /// Begins a transaction at the pool's isolation.
     pub async fn begin(&self) -> Result<Transaction<'static>, Error> {
-        Transaction::begin_on(self.lease().await?, self.shared.isolation, None).await
+        Transaction::begin_on(self.acquire().await?, None).await
     }
 
     /// Begins a transaction at `isolation`, which lasts for that transaction alone.
     pub async fn begin_with(&self, isolation: Isolation) -> Result<Transaction<'static>, Error> {
-        Transaction::begin_on(self.lease().await?, self.shared.isolation, Some(isolation)).await
+        Transaction::begin_on(self.acquire().await?, Some(isolation)).await
     }
 
     /// Waits for the connections in use, and closes them all.
@@ -62,10 +72,33 @@ impl Pool {
         self.shared.connections.close().await;
     }
 
-    /// The tag is chosen here, at the first poll, because only then is the caller's scope entered.
     async fn lease(&self) -> Result<Lease, Error> {
-        let tag = self.tag.clone().or_else(Tag::current).unwrap_or_else(|| self.shared.tag.clone());
-        Lease::acquire(Arc::clone(&self.shared), tag).await
+        Lease::acquire(Arc::clone(&self.shared), self.current_tag()).await
+    }
+
+    /// Call it from a future's first poll: only then is the caller's scope entered.
+    fn current_tag(&self) -> Tag {
+        self.tag.clone().or_else(Tag::current).unwrap_or_else(|| self.shared.tag.clone())
+    }
+}
+
+/// `Acquire` hands out sqlx's own connection, whose statements carry no tag. `begin` tags its
+/// BEGIN, and the whole transaction counts for that tag.
+impl<'a> Acquire<'a> for &'_ Pool {
+    type Database = MySql;
+    type Connection = PoolConnection<MySql>;
+
+    fn acquire(self) -> BoxFuture<'a, Result<Self::Connection, Error>> {
+        let pool = self.clone();
+        Box::pin(async move { pool.shared.acquire().await })
+    }
+
+    fn begin(self) -> BoxFuture<'a, Result<sqlx::Transaction<'a, MySql>, Error>> {
+        let pool = self.clone();
+        Box::pin(async move {
+            let begin = Statement::text("BEGIN").tagged(&pool.current_tag(), pool.shared.placement);
+            pool.shared.connections.begin_with(begin.sql).await
+        })
     }
 }
 
@@ -80,10 +113,7 @@ impl<'p> Executor<'p> for &'_ Pool {
         let (pool, statement) = (self.clone(), Statement::from_query(query));
         Box::pin(try_stream! {
             let statement = statement?;
-            if opens_transaction(statement.sql.as_str()) {
-                let advice = "this statement would leave a transaction open: use Pool::begin";
-                Err(Error::InvalidArgument(advice.to_owned()))?;
-            }
+            statement.check_opens_no_transaction()?;
             let mut lease = pool.lease().await?;
             let tag = lease.tag.clone();
             let mut results = lease.run(&tag, statement);
@@ -113,20 +143,14 @@ impl<'p> Executor<'p> for &'_ Pool {
         'p: 'e,
     {
         let pool = self.clone();
-        Box::pin(async move {
-            let mut lease = pool.lease().await?;
-            lease.prepare(&lease.tag.clone(), sql).await
-        })
+        Box::pin(async move { pool.acquire().await?.prepare(sql).await })
     }
 
-    fn describe<'e>(self, sql: SqlStr) -> BoxFuture<'e, Result<Describe<MySql>, Error>>
+    fn describe<'e>(self, sql: SqlStr) -> BoxFuture<'e, Result<sqlx::Describe<MySql>, Error>>
     where
         'p: 'e,
     {
         let pool = self.clone();
-        Box::pin(async move {
-            let mut lease = pool.lease().await?;
-            lease.describe(&lease.tag.clone(), sql).await
-        })
+        Box::pin(async move { pool.acquire().await?.describe(sql).await })
     }
 }

@@ -4,10 +4,14 @@ use sqlx::mysql::MySqlConnectOptions;
 use sqlx::{ConnectOptions, Error};
 use url::Url;
 
+/// The modes that sqlx adds, in the form that ProxySQL tracks.
+const SQL_MODE: &str =
+    "SET sql_mode = CONCAT(@@sql_mode, ',PIPES_AS_CONCAT,NO_ENGINE_SUBSTITUTION')";
+
 /// Where to connect, and the SETs that the URL asks for.
 pub(super) struct Server {
     pub(super) options: MySqlConnectOptions,
-    pub(super) settings: [String; 2],
+    pub(super) settings: Vec<String>,
 }
 
 impl Server {
@@ -51,7 +55,11 @@ impl Server {
         if let Some(collation) = options.get_collation() {
             names = format!("{names} COLLATE {}", plain(collation)?);
         }
-        Ok(Self { options, settings: [names, format!("SET time_zone = '{}'", plain(&zone)?)] })
+        let zone = format!("SET time_zone = '{}'", plain(&zone)?);
+        Ok(Self {
+            options,
+            settings: vec![names, zone, SQL_MODE.into(), "SET autocommit = 1".into()],
+        })
     }
 }
 
@@ -76,7 +84,7 @@ mod tests {
     fn the_url_chooses_the_collation_and_the_time_zone() {
         let url = "mysql://h/d?collation=utf8mb4_bin&timezone=%2B02:00&ssl-mode=required";
         assert_eq!(
-            Server::from_url(url).unwrap().settings,
+            Server::from_url(url).unwrap().settings[..2],
             ["SET NAMES utf8mb4 COLLATE utf8mb4_bin", "SET time_zone = '+02:00'"]
         );
     }

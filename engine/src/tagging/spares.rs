@@ -52,7 +52,8 @@ impl Spares {
             (Waiting(self), std::mem::take(&mut state.connections))
         };
         drop(doubtful);
-        pool.acquire().await
+        // sqlx's future is large and deeply nested, and every caller's would contain it.
+        Box::pin(pool.acquire()).await
     }
 
     /// The connection must have no transaction, and no result that is still to be read.

@@ -4,7 +4,8 @@ use sqlx::error::BoxDynError;
 use sqlx::mysql::{MySqlArguments, MySqlStatement};
 use sqlx::{AssertSqlSafe, Execute, MySql, SqlSafeStr, SqlStr};
 
-use super::{Placement, Tag};
+use super::tag::Tag;
+use super::text::{Placement, opens_transaction};
 
 pub(super) struct Statement {
     pub(super) sql: SqlStr,
@@ -22,6 +23,15 @@ impl Statement {
 
     pub(super) fn text(sql: impl SqlSafeStr) -> Self {
         Self { sql: sql.into_sql_str(), arguments: None, persistent: false }
+    }
+
+    /// No guard would end such a transaction, and the connection's next user would be in it.
+    pub(super) fn check_opens_no_transaction(&self) -> Result<(), sqlx::Error> {
+        if opens_transaction(self.sql.as_str()) {
+            let advice = "this statement would leave a transaction open: use Pool::begin";
+            return Err(sqlx::Error::InvalidArgument(advice.to_owned()));
+        }
+        Ok(())
     }
 
     pub(super) fn tagged(self, tag: &Tag, placement: Placement) -> Self {

@@ -64,6 +64,18 @@ impl Tag {
         Self(Cow::Borrowed(name))
     }
 
+    /// Names a web route by its pattern: `GET` and `/orders/{id}` make `GET:/orders/:id`. Other
+    /// characters that a tag cannot have become `_`. Pass the pattern, and never the path.
+    pub fn for_route(method: &str, pattern: &str) -> Self {
+        let name = format!("{method}:{pattern}");
+        let name = name.chars().filter(|c| !matches!(c, '}' | '*')).map(|c| match c {
+            '{' => ':',
+            _ if is_valid(c.encode_utf8(&mut [0; 4])) => c,
+            _ => '_',
+        });
+        Self(name.take(MAX_BYTES).collect())
+    }
+
     /// The name.
     pub fn as_str(&self) -> &str {
         &self.0
@@ -87,7 +99,7 @@ impl Tag {
         SCOPE.try_with(|(tag, made)| (*made > moment).then(|| tag.clone())).ok().flatten()
     }
 
-    pub(crate) fn into_label(self) -> Cow<'static, str> {
+    pub(super) fn into_label(self) -> Cow<'static, str> {
         self.0
     }
 }
@@ -139,6 +151,13 @@ mod tests {
         {
             assert!(Tag::new(name).is_err(), "{name:?}");
         }
+    }
+
+    #[test]
+    fn any_route_makes_a_valid_tag() {
+        assert_eq!(Tag::for_route("GET", "/orders/{id}/{*rest}").as_str(), "GET:/orders/:id/:rest");
+        assert_eq!(Tag::for_route("", "*/ é;a=1").as_str(), ":/___a_1");
+        assert!(is_valid(Tag::for_route("GET", &"é".repeat(500)).as_str()));
     }
 
     #[tokio::test]

@@ -10,6 +10,7 @@ pub const ITEMS: u64 = 10_000;
 pub const PLENTY: u64 = 1_000_000_000;
 /// All of them are pooled, so that no refill is due.
 const UNITS_PER_ITEM: u64 = 15;
+const PLACE: &str = "shop_id, inventory_item_id, inventory_group_id";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Stock {
@@ -33,10 +34,11 @@ impl Stock {
             "SET cte_max_recursion_depth = {ITEMS}, sql_log_bin = 0; \
              CREATE TEMPORARY TABLE numbers (PRIMARY KEY (n)) AS WITH RECURSIVE up (n) AS \
                  (SELECT 1 UNION ALL SELECT n + 1 FROM up WHERE n < {ITEMS}) SELECT n FROM up; \
-             INSERT INTO reservation_stock \
-                 SELECT 1, n - 1, 1, {units}, {units} - {pooled}, 1, 1 + {pooled}, 0, NULL \
+             INSERT INTO reservation_stock ({PLACE}, balance, headroom, next_unit_id, returned) \
+                 SELECT 1, n - 1, 1, {units}, {units} - {pooled}, 1 + {pooled}, 0 \
                  FROM numbers WHERE n <= {items}; \
              INSERT INTO reservation_ledger \
+                 ({PLACE}, recorded_at, source_id, reason, request_key, delta, folded) \
                  SELECT 1, n - 1, 1, UTC_TIMESTAMP(6), 'set', 'set', 'set', {units}, TRUE \
                  FROM numbers WHERE n <= {items}; \
              INSERT INTO reservation_units SELECT 1, inventory_item_id, 1, n \

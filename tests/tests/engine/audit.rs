@@ -43,6 +43,34 @@ async fn each_kind_of_damage_is_found() {
 }
 
 #[tokio::test]
+async fn damage_to_shipments_and_cancellations_is_found() {
+    let allocation = |field: &str| {
+        format!(
+            "UPDATE reservation_records SET allocations = JSON_SET(allocations, '$[0].{field}', 0)"
+        )
+    };
+    for (damage, expected) in [
+        ("UPDATE reservation_stock SET committed = 0", &["ledger"][..]),
+        ("DELETE FROM reservation_ledger WHERE reason = 'ship'", &["ledger", "claims"]),
+        (&allocation("committed"), &["claims"]),
+        (&allocation("cancelled"), &["claims"]),
+        ("INSERT INTO reservation_deltas VALUES (1, 2, 1, 'x', 1, 0)", &["orphans"]),
+    ] {
+        let shop = Shop::open().await;
+        shop.stock(1, 1, 10).await;
+        shop.hold("order", 1, 4).await.unwrap();
+        shop.claim(SHOP, "order", "pay", Claim::all().unshipped()).await.unwrap();
+        shop.ship(SHOP, "order", "box", Portion::only([(ItemId(1), 1)])).await.unwrap();
+        shop.cancel(SHOP, "order", "refund", Portion::only([(ItemId(1), 1)])).await.unwrap();
+        shop.sweep().await.unwrap();
+        shop.assert_sound().await;
+        shop.db.run(damage).await;
+        let found = shop.audit().await.unwrap().breaches;
+        assert_eq!(Vec::from_iter(found.iter().map(|breach| breach.check)), expected, "{damage}");
+    }
+}
+
+#[tokio::test]
 async fn the_command_exits_1_on_a_breach() {
     let shop = trading_shop().await;
     let audit = |arguments: &[&str]| {
@@ -72,14 +100,14 @@ async fn setting_the_stock_mends_an_overfull_pool() {
 }
 
 #[tokio::test]
-async fn damaged_holds_end_a_request_in_a_refusal_and_not_in_a_loop() {
+async fn damaged_holds_do_not_send_a_request_into_a_loop() {
     let shop = trading_shop().await;
     shop.db.run("DELETE FROM reservation_records").await;
     let cut = shop.change_stock(SHOP, "cut", set(1, 0).force()).await;
-    assert_eq!(refusal(cut), Refusal::BelowHeld { held: 2 });
+    assert_eq!(cut.unwrap().level.shortfall, 2);
+    shop.stock(1, 1, 7).await;
     shop.db.run("UPDATE reserved_quantities SET expires_at = '2020-01-01'").await;
     assert_eq!(sold_out(shop.hold("all", 1, 7).await), [(1, 7, 5)]);
-    refusal(shop.change_stock(SHOP, "cut", set(1, 0).force()).await);
 }
 
 #[tokio::test]

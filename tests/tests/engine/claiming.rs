@@ -63,7 +63,9 @@ async fn an_ended_reservation_does_not_change_again() {
         ("none", Refusal::NotFound),
     ] {
         assert_eq!(refusal(shop.release(SHOP, key, "second").await), expected);
-        assert_eq!(refusal(shop.claim(SHOP, key, "second", Claim::all()).await), expected);
+        if key != "late" {
+            assert_eq!(refusal(shop.claim(SHOP, key, "second", Claim::all()).await), expected);
+        }
         assert_eq!(refusal(shop.extend(SHOP, key, "second", HOUR).await), expected);
     }
     assert_eq!(shop.lookup(SHOP, "paid").await.unwrap(), paid);
@@ -108,6 +110,28 @@ async fn a_late_payment_can_claim_from_free_stock() {
     shop.lapse("slower", &[line(1, 3, &[2])]).await;
     shop.claim(SHOP, "slower", "pay-2", late()).await.unwrap();
     assert_eq!(shop.level(1).await, (2, 1));
+    shop.assert_sound().await;
+}
+
+#[tokio::test]
+async fn a_late_claim_succeeds_by_default_while_the_units_are_to_be_had() {
+    let shop = Shop::open().await;
+    shop.stock(1, 1, 3).await;
+    for key in ["swept", "too-late"] {
+        shop.lapse(key, &[line(1, 1, &[1])]).await;
+    }
+    shop.sweep().await.unwrap();
+    shop.lapse("overdue", &[line(1, 1, &[1])]).await;
+    for key in ["overdue", "swept"] {
+        assert_eq!(parts(&shop.pay(key).await.unwrap()), [(1, 1, 1, 1)]);
+    }
+    shop.hold("left", 1, 1).await.unwrap();
+    assert_eq!(refusal(shop.pay("too-late").await), Refusal::Expired);
+
+    shop.release(SHOP, "left", "left").await.unwrap();
+    assert_eq!(refusal(shop.pay("left").await), Refusal::AlreadyReleased);
+    shop.claim(SHOP, "left", "left", late()).await.unwrap();
+    assert_eq!(shop.level(1).await, (0, 0));
     shop.assert_sound().await;
 }
 

@@ -1,11 +1,13 @@
 //! `migrate`, and what each command says when it cannot start.
 
+use std::path::Path;
 use std::process::Command;
 
 use futures_util::future::join_all;
 use holdtime_engine::inventory::migrate;
 use url::Url;
 
+use crate::rig::throwaway::Throwaway;
 use crate::rig::*;
 
 /// What a command says as it exits with 2.
@@ -35,6 +37,16 @@ async fn migrating_is_safe_to_repeat_and_to_race() {
     assert_eq!(String::from_utf8_lossy(&again.stdout), "The schema is up to date.\n");
     assert!(again.status.success());
     assert!(engine(&db.url, &["audit"]).output().unwrap().status.success());
+}
+
+#[tokio::test]
+async fn a_migration_that_was_cut_off_is_finished() {
+    let db = Database::migrated().await;
+    // Cut off after their statements ran, and before one did.
+    db.run("UPDATE reservation_migrations SET success = FALSE WHERE version > 6; DROP TABLE reservation_deltas").await;
+    migrate(&db.url).await.unwrap();
+    assert_eq!(db.count("reservation_migrations WHERE NOT success").await, 0);
+    assert_eq!(db.count("reservation_deltas").await, 0);
 }
 
 #[tokio::test]
@@ -109,10 +121,33 @@ async fn each_command_needs_only_the_privileges_in_the_manual() {
         db.run(&format!("REVOKE ALL ON {name}.* FROM {name}")).await;
         db.run(&format!("GRANT {privileges} ON {name}.* TO {name}")).await;
     };
-    grant("CREATE, SELECT, INSERT, UPDATE, DELETE").await;
+    grant("CREATE, ALTER, SELECT, INSERT, UPDATE, DELETE").await;
     migrate(&db.url).await.unwrap();
     grant("SELECT, INSERT, UPDATE, DELETE").await;
     crate::statements::do_everything(&db.url).await;
     grant("SELECT").await;
     assert!(engine(&db.url, &["audit"]).output().unwrap().status.success());
+}
+
+#[tokio::test]
+async fn mariadb_is_refused_by_name_and_left_untouched() {
+    let mut server = Throwaway::new();
+    let (dir, port) = (server.dir.display().to_string(), server.port);
+    std::fs::create_dir_all(format!("{dir}/data/shop")).unwrap();
+    let options = format!(
+        "--no-defaults --user=root --skip-grant-tables --bind-address=127.0.0.1 --port={port} \
+         --datadir={dir}/data --socket={dir}/socket --log-error={dir}/server.log"
+    );
+    let program = ["/usr/sbin/mariadbd", "/usr/bin/mariadbd"]
+        .map(Path::new)
+        .into_iter()
+        .find(|it| it.exists());
+    let Some(program) = program else { return eprintln!("NOT RUN, for want of `mariadbd`") };
+    let options = Vec::from_iter(options.split(' ').map(String::from));
+    server.start(program, &options, "ready for connections", "Aborting");
+    for command in ["migrate", "serve", "audit"] {
+        let url = format!("mysql://root@127.0.0.1:{port}/shop");
+        assert_says(&mut engine(&url, &[command]), "the server is MariaDB");
+    }
+    assert_eq!(std::fs::read_dir(format!("{dir}/data/shop")).unwrap().count(), 0);
 }

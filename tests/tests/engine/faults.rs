@@ -35,6 +35,14 @@ async fn a_write_whose_commit_is_cut_off_takes_effect_once() {
         );
         assert_eq!(despite_a_cut!(engine.release(SHOP, "left", "bye")).state, State::Released);
         assert_eq!(shop.level(1).await, (1, 1));
+
+        despite_a_cut!(engine.change_stock_batch(SHOP, "batch", &[delivery]));
+        shop.hold("order", 1, 1).await.unwrap();
+        despite_a_cut!(engine.change(SHOP, "order", "more", &[line(1, 4, &[1])]));
+        despite_a_cut!(engine.claim(SHOP, "order", "pay-later", Claim::all().unshipped()));
+        despite_a_cut!(engine.ship(SHOP, "order", "box", Portion::only([(ItemId(1), 1)])));
+        despite_a_cut!(engine.cancel(SHOP, "order", "refund", Portion::only([(ItemId(1), 1)])));
+        assert_eq!(shop.figures(1).await, [3, 0, 2, 1, 0]);
         shop.assert_sound().await;
     }
 }
@@ -105,7 +113,7 @@ async fn availability_comes_from_a_real_replica_while_it_lives() {
     engine.change_stock(SHOP, "set", set(1, 10)).await.unwrap();
     engine.reserve(SHOP, "first", &[line(1, 1, &[1])], HOUR).await.unwrap();
     let arrived = format!("information_schema.tables WHERE table_schema = '{}'", db.name);
-    eventually("the schema arrives", async || on_replica.count(&arrived).await == 8).await;
+    eventually("the schema arrives", async || on_replica.count(&arrived).await == 11).await;
     eventually("the replica catches up", async || read().await == (Some(9), true)).await;
 
     // A replica that lags gives old figures, and says where they are from. Writes never use it.

@@ -13,6 +13,7 @@ async fn the_replenisher_refills_a_pool_before_it_is_empty() {
     let db = Database::migrated().await;
     let service = Service::start(&db, &["--pool-cap", "40"]).await;
     service.client.set(1, 1000).await;
+    assert_eq!(service.client.reserve("first", 1, 10).await.status, 200);
     for round in 0..5 {
         eventually("the pool is full", async || db.count("reservation_units").await == 40).await;
         assert_eq!(service.client.reserve(&round.to_string(), 1, 20).await.status, 200);
@@ -23,18 +24,33 @@ async fn the_replenisher_refills_a_pool_before_it_is_empty() {
 }
 
 #[tokio::test]
+async fn a_pool_grows_with_its_sales_up_to_the_cap() {
+    let shop = Shop::with(|options| options.replenisher = true).await;
+    shop.stock(1, 1, 100_000).await;
+    assert_eq!(shop.pooled().await, 0);
+    shop.hold("first", 1, 1).await.unwrap();
+    assert_eq!(shop.pooled().await, 15);
+    shop.crowd(5).await;
+    eventually("the pool is large", async || shop.pooled().await >= 500).await;
+    assert!(shop.pooled().await <= 1000);
+    shop.assert_sound().await;
+}
+
+#[tokio::test]
 async fn the_workers_find_what_another_process_left() {
     let shop = Shop::open().await;
     shop.stock(1, 1, 10).await;
     shop.hold("paid", 1, 6).await.unwrap();
     shop.claim(SHOP, "paid", "pay", Claim::all()).await.unwrap();
     shop.lapse("gone", &[line(1, 4, &[1])]).await;
-    shop.stock(2, 1, 7).await;
+    shop.stock(2, 1, 1).await;
+    shop.hold("last", 2, 1).await.unwrap();
+    shop.stock(2, 1, 8).await;
 
     let service = Service::start(&shop.db, &[]).await;
     eventually("both pools are full", async || shop.pooled().await == 4 + 7).await;
     let balances = "SELECT balance FROM reservation_stock";
-    eventually("the claim is folded", async || shop.db.column(balances).await == ["4", "7"]).await;
+    eventually("the claim is folded", async || shop.db.column(balances).await == ["4", "8"]).await;
     assert_eq!(service.client.metric(r#"expired_total{mode="background"}"#).await, 1.0);
     shop.assert_sound().await;
 }

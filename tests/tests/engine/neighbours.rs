@@ -1,6 +1,6 @@
 //! One item that is locked, or one kind of request in a flood, must not stop the rest.
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use holdtime_engine::inventory::*;
 
 use crate::rig::*;
@@ -77,7 +77,9 @@ async fn all_that_wait_for_a_locked_item_use_one_connection() {
 async fn the_replenisher_passes_a_locked_item_and_comes_back_to_it() {
     let shop = Shop::open().await;
     for item in [1, 2] {
-        shop.stock(item, 1, 10).await;
+        shop.stock(item, 1, 1).await;
+        shop.hold(&item.to_string(), item, 1).await.unwrap();
+        shop.stock(item, 1, 11).await;
     }
     let lock = shop.db.session(&lock_stock_of(1)).await;
     let mut options = manual();
@@ -105,4 +107,26 @@ async fn a_flood_of_slow_reads_leaves_room_for_writes() {
     let (answers, ()) = tokio::join!(readers, buyer);
     let refused = answers.iter().filter(|answer| matches!(answer, Err(Error::Overloaded)));
     assert_eq!((answers.iter().flatten().count(), refused.count()), (10, 40));
+}
+
+#[tokio::test]
+async fn a_stampede_of_reserves_turns_no_claim_or_release_away() {
+    let shop = Shop::with(|options| options.max_pending = 20).await;
+    shop.stock(1, 1, 1000).await;
+    shop.stock(2, 1, 20).await;
+    let keys = Vec::from_iter((0..100).map(|n| n.to_string()));
+    for key in &keys[..20] {
+        shop.hold(key, 2, 1).await.unwrap();
+    }
+    let lock = shop.db.session(&lock_stock_of(1)).await;
+    let stampede = join_all(keys[20..].iter().map(|key| shop.hold(key, 1, 1)));
+    let buyers = async {
+        shop.db.until_blocked().await;
+        let claims = try_join_all(keys[..15].iter().map(|key| shop.pay(key)));
+        let releases = try_join_all(keys[15..20].iter().map(|key| shop.release(SHOP, key, key)));
+        tokio::try_join!(claims, releases).unwrap();
+        drop(lock);
+    };
+    let (answers, ()) = tokio::join!(stampede, buyers);
+    assert_eq!(answers.iter().filter(|it| matches!(it, Err(Error::Overloaded))).count(), 60);
 }

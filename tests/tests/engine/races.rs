@@ -44,18 +44,17 @@ async fn of_200_buyers_for_50_units_exactly_50_win() {
 }
 
 #[tokio::test]
-async fn an_empty_pool_under_a_crowd_is_refilled_once_and_refuses_no_one() {
+async fn an_empty_pool_under_a_crowd_is_refilled_a_few_times_and_refuses_no_one() {
     let (db, services) = two_processes(&["--no-replenisher"]).await;
     services[0].client.set(1, 100_000).await;
-    assert_eq!(db.count("reservation_units").await, 0);
     assert_eq!(with_gist(&crowd(&services, 200, 1).await, (200, "held")), 200);
 
     let total = async |series| {
         join_all(services.iter().map(|s| s.client.metric(series))).await.iter().sum::<f64>()
     };
-    assert_eq!(total(r#"refills_total{mode="inline"}"#).await, 1.0);
-    assert_eq!(total("refilled_units_total").await, 1000.0);
-    assert_eq!(db.count("reservation_units").await, 800);
+    // From 16 rows, each refill makes the pool four times what has been taken.
+    assert!((1.0..=4.0).contains(&total("refills_total").await));
+    assert!(db.count("reservation_units").await <= 1000);
 }
 
 #[tokio::test]

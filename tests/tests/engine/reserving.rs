@@ -14,13 +14,12 @@ async fn a_cart_is_all_or_nothing_and_a_refusal_names_its_lines() {
     assert_eq!(shop.level(1).await, (10, 10));
     assert_eq!(refusal(shop.lookup(SHOP, "cart").await), Refusal::NotFound);
 
-    // A refusal does not use up its key, and "sold out" is not remembered.
     shop.stock(2, 1, 2).await;
     shop.stock(3, 1, 1).await;
-    let held = shop.reserve(SHOP, "cart", &cart, HOUR).await.unwrap();
+    let held = shop.reserve(SHOP, "again", &cart, HOUR).await.unwrap();
     assert_eq!(parts(&held), [(1, 1, 5, 0), (2, 1, 2, 0), (3, 1, 1, 0)]);
     assert_eq!(held.expires_at, held.created_at + HOUR);
-    assert_eq!(shop.lookup(SHOP, "cart").await.unwrap(), held);
+    assert_eq!(shop.lookup(SHOP, "again").await.unwrap(), held);
     let server_time = shop.db.number("SELECT UNIX_TIMESTAMP()").await;
     assert!((0..600).contains(&(server_time - held.created_at.as_second())), "{held:?}");
     shop.assert_sound().await;
@@ -135,7 +134,7 @@ async fn a_retry_gives_the_first_result_and_other_content_is_an_error() {
         sold_out(shop.hold("other", 1, 1).await);
     }
     shop.release(SHOP, "cart", "cart").await.unwrap();
-    assert_eq!(shop.reserve(SHOP, "cart", &[a, b], HOUR).await.unwrap().state, State::Released);
+    assert_eq!(refusal(shop.reserve(SHOP, "cart", &[a, b], HOUR).await), Refusal::AlreadyReleased);
     assert_eq!(shop.level(1).await, (2, 2));
     assert_eq!(shop.db.errors(1062).await, 0, "a duplicate-key error pins");
 }
@@ -169,4 +168,67 @@ async fn keys_are_exact_text_and_belong_to_their_shop() {
     shop.sweep().await.unwrap();
     assert_eq!(shop.availability(other, &[item]).await.unwrap().levels[0].on_hand, 42);
     shop.assert_sound().await;
+}
+
+#[tokio::test]
+async fn a_retry_succeeds_only_while_the_units_are_the_buyers() {
+    let shop = Shop::open().await;
+    shop.stock(1, 1, 2).await;
+    let one = [line(1, 1, &[1])];
+    shop.lapse("slow", &one).await;
+    for _ in ["overdue", "swept"] {
+        assert_eq!(refusal(shop.reserve(SHOP, "slow", &one, MOMENT).await), Refusal::Expired);
+        shop.sweep().await.unwrap();
+    }
+    for key in ["paid", "revoked"] {
+        shop.hold(key, 1, 1).await.unwrap();
+    }
+    shop.extend(SHOP, "revoked", "more", HOUR).await.unwrap();
+    shop.pay("paid").await.unwrap();
+    shop.change_stock(SHOP, "cut", set(1, 0).force()).await.unwrap();
+    assert_eq!(shop.hold("paid", 1, 1).await.unwrap().state, State::Claimed);
+    assert_eq!(refusal(shop.hold("revoked", 1, 1).await), Refusal::Revoked);
+    assert_eq!(refusal(shop.extend(SHOP, "revoked", "more", HOUR).await), Refusal::Revoked);
+}
+
+#[tokio::test]
+async fn a_late_duplicate_of_a_refused_reserve_is_refused_too() {
+    let shop = Shop::open().await;
+    shop.stock(1, 1, 1).await;
+    assert_eq!(sold_out(shop.hold("cart", 1, 2).await), [(1, 2, 1)]);
+    let refused_at = shop.db.column("SELECT created_at FROM reservation_refusals").await;
+    shop.stock(1, 1, 10).await;
+    // From an empty pool and from a full one, here and in a process that has not seen the first.
+    for _ in 0..2 {
+        let duplicate = shop.twin().await.reserve(SHOP, "cart", &[line(1, 2, &[1])], HOUR).await;
+        assert_eq!(sold_out(duplicate), [(1, 2, 1)]);
+        assert_eq!(sold_out(shop.hold("cart", 1, 2).await), [(1, 2, 1)]);
+        shop.replenish().await.unwrap();
+    }
+    assert_eq!(shop.level(1).await, (10, 10));
+    assert_eq!(shop.db.column("SELECT created_at FROM reservation_refusals").await, refused_at);
+
+    // Another cart under a refused key is a new request, and in time so is the same one.
+    sold_out(shop.hold("greedy", 1, 11).await);
+    shop.hold("greedy", 1, 1).await.unwrap();
+    shop.db
+        .run("UPDATE reservation_refusals SET created_at = created_at - INTERVAL 2 MINUTE")
+        .await;
+    shop.hold("cart", 1, 2).await.unwrap();
+    shop.sweep().await.unwrap();
+    assert_eq!(shop.db.count("reservation_refusals").await, 0);
+}
+
+#[tokio::test]
+async fn an_item_that_was_never_stocked_is_told_from_one_that_is_sold_out() {
+    let shop = Shop::open().await;
+    shop.stock(1, 1, 0).await;
+    shop.stock(2, 2, 5).await;
+    let cart = [line(1, 1, &[1, 9]), line(2, 1, &[1]), line(3, 1, &[1])];
+    let Refusal::SoldOut(lines) = refusal(shop.reserve(SHOP, "cart", &cart, HOUR).await) else {
+        panic!()
+    };
+    assert_eq!(Vec::from_iter(lines.iter().map(|line| line.never_stocked)), [false, true, true]);
+    let read = shop.availability(SHOP, &[ItemId(3), ItemId(2), ItemId(1)]).await.unwrap();
+    assert_eq!(read.never_stocked, [ItemId(3)]);
 }

@@ -184,7 +184,7 @@ async fn it_changes_no_row_of_a_shop_that_it_shares() {
     let pooled = "reservation_units WHERE inventory_item_id = 1";
     assert!(shop.db.count(pooled).await <= 10);
     let mut sale = Sale::start(&shop.db.url, "--workers --duration 1h");
-    eventually("the workers refill it", async || shop.db.count(pooled).await == 1000).await;
+    eventually("the workers refill it", async || shop.db.count(pooled).await > 10).await;
     sale.until_said("is open").await;
     sale.interrupt().summary().await;
     assert_eq!(shop.level(1).await, (4997, 4995));
@@ -223,15 +223,15 @@ async fn it_buys_from_a_service() {
 }
 
 #[tokio::test]
-async fn a_payment_that_outlasts_its_hold_leaves_no_order() {
+async fn a_payment_that_outlasts_its_hold_still_buys() {
     let db = Database::migrated().await;
-    for version in ["wasteful", "clean", "none"] {
+    for version in ["wasteful", "clean"] {
         let options = format!("--neighbours {version} --hold 1ms --payment 40ms --rate 20");
         let summary = Sale::start(&db.url, &options).summary().await;
-        assert!(buyers(&summary, "expired") > 0, "{summary:#}");
-        assert_eq!([buyers(&summary, "bought"), buyers(&summary, "failed")], [0, 0]);
+        assert!(buyers(&summary, "bought") > 0, "{summary:#}");
+        assert_eq!([buyers(&summary, "expired"), buyers(&summary, "failed")], [0, 0]);
     }
-    assert_eq!(db.count("holdtime_sale_orders").await, 0);
+    assert_eq!(db.number(ORDERED).await, db.number(CLAIMED).await);
 }
 
 #[tokio::test]

@@ -3,6 +3,8 @@
 use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::json;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
 
 use crate::rig::*;
 
@@ -70,6 +72,33 @@ async fn overload_is_refused_at_once_and_passes() {
 }
 
 #[tokio::test]
+async fn unfinished_bodies_share_a_fixed_amount_of_memory_and_small_requests_pass() {
+    let db = Database::migrated().await;
+    let service = Service::start(&db, &["--timeout", "2min"]).await;
+    let client = &service.client;
+    let request = format!(
+        "POST /v1/shops/1/stock/batch HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\n\
+         Content-Type: application/json\r\nContent-Length: 520000\r\n\r\n{}",
+        db.name,
+        " ".repeat(500_000),
+    );
+    let refused = r#"http_responses_total{route="/v1/shops/{shop}/stock/batch",status="503"}"#;
+    let mut unfinished = Vec::new();
+    eventually("a body is refused", async || {
+        for _ in 0..40 {
+            let mut socket =
+                TcpStream::connect(client.base.trim_start_matches("http://")).await.unwrap();
+            // The service may hang up on it.
+            let _ = socket.write_all(request.as_bytes()).await;
+            unfinished.push(socket);
+        }
+        client.metric(refused).await > 0.0
+    })
+    .await;
+    client.set(1, 1).await;
+}
+
+#[tokio::test]
 async fn readiness_follows_the_database_and_liveness_does_not() {
     let db = Database::migrated().await;
     let service = Service::start(&db, &[]).await;
@@ -125,9 +154,9 @@ async fn the_metrics_count_what_happened() {
         (r#"requests_total{operation="reserve",outcome="key_reused"}"#, 1),
         (r#"requests_total{operation="reserve",outcome="sold_out"}"#, 1),
         (r#"request_seconds_count{operation="reserve"}"#, 5),
-        (r#"refills_total{mode="inline"}"#, 1),
+        (r#"refills_total{mode="first"}"#, 1),
         (r#"refills_total{mode="background"}"#, 0),
-        (r#"refilled_units_total{mode="inline"}"#, 4),
+        (r#"refilled_units_total{mode="first"}"#, 4),
         (r#"batch_size_sum{queue="claim"}"#, 1),
         (r#"connection_seconds_count{tag="inventory_claim"}"#, 1),
         (r#"pool_wait_seconds_count{tag="inventory_claim"}"#, 1),

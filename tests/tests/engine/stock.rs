@@ -42,6 +42,7 @@ async fn setting_counts_claims_that_are_not_folded_yet() {
 async fn a_cut_trims_the_pool() {
     let shop = Shop::open().await;
     shop.stock(1, 1, 100).await;
+    shop.replenish().await.unwrap();
     shop.hold("cart", 1, 4).await.unwrap();
     assert_eq!(shop.pooled().await, 96);
     shop.stock(1, 1, 10).await;
@@ -51,7 +52,7 @@ async fn a_cut_trims_the_pool() {
 }
 
 #[tokio::test]
-async fn a_cut_below_what_is_held_is_refused_unless_forced() {
+async fn a_forced_cut_revokes_the_newest_holds() {
     let shop = Shop::open().await;
     shop.stock(1, 1, 20).await;
     shop.stock(2, 1, 1).await;
@@ -61,23 +62,28 @@ async fn a_cut_below_what_is_held_is_refused_unless_forced() {
     shop.lapse("overdue", &[line(1, 5, &[1])]).await;
     // The newest hold is the one made last, and not the one that lasts longest.
     shop.extend(SHOP, "oldest", "more", 2 * HOUR).await.unwrap();
-
-    for cut in [set(1, 8), adjust(-12)] {
-        assert_eq!(
-            refusal(shop.change_stock(SHOP, "cut", cut).await),
-            Refusal::BelowHeld { held: 9 }
-        );
-    }
-    assert_eq!(shop.level(1).await, (20, 11));
-    assert!(shop.change_stock(SHOP, "to-held", set(1, 9)).await.unwrap().revoked.is_empty());
+    let to_held = shop.change_stock(SHOP, "to-held", set(1, 9).force()).await.unwrap();
+    assert_eq!((to_held.revoked.len(), to_held.level.shortfall), (0, 0));
 
     let forced = shop.change_stock(SHOP, "cut", set(1, 5).force()).await.unwrap();
     assert_eq!(forced.revoked, ["newest", "middle"]);
     assert_eq!((forced.level.held, forced.level.available), (3, 2));
     assert_eq!(shop.change_stock(SHOP, "cut", set(1, 5).force()).await.unwrap(), forced);
     assert_eq!(shop.level(2).await, (1, 1));
-    assert_eq!(refusal(shop.claim(SHOP, "newest", "a", Claim::all()).await), Refusal::Revoked);
-    shop.claim(SHOP, "oldest", "b", Claim::all()).await.unwrap();
+    assert_eq!(refusal(shop.pay("newest").await), Refusal::Revoked);
+    assert_eq!(refusal(shop.pay("overdue").await), Refusal::Expired);
+    shop.pay("oldest").await.unwrap();
+    shop.assert_sound().await;
+}
+
+#[tokio::test]
+async fn a_forced_cut_spares_a_newer_hold_that_still_fits() {
+    let shop = Shop::open().await;
+    shop.stock(1, 1, 9).await;
+    shop.hold("large", 1, 8).await.unwrap();
+    shop.hold("small", 1, 1).await.unwrap();
+    assert_eq!(shop.change_stock(SHOP, "cut", set(1, 5).force()).await.unwrap().revoked, ["large"]);
+    assert_eq!(shop.figures(1).await, [5, 1, 0, 4, 0]);
     shop.assert_sound().await;
 }
 
@@ -98,7 +104,7 @@ async fn a_cut_waits_for_a_reserve_in_flight() {
     };
     let (held, cut) = tokio::join!(shop.hold("cart", 1, 4), cut);
     held.unwrap();
-    assert_eq!(refusal(cut), Refusal::BelowHeld { held: 4 });
+    assert_eq!(cut.unwrap().level.shortfall, 2);
     shop.assert_sound().await;
 }
 
@@ -106,14 +112,59 @@ async fn a_cut_waits_for_a_reserve_in_flight() {
 async fn a_cut_may_revoke_more_than_one_statement_ends() {
     let shop = Shop::open().await;
     shop.stock(1, 1, 1300).await;
-    for group in 0..13 {
-        let keys: Vec<String> = (0..100).map(|n| format!("{group:02}-{n}")).collect();
-        let holds = keys.iter().map(|key| shop.hold(key, 1, 1));
-        futures_util::future::try_join_all(holds).await.unwrap();
-    }
+    shop.crowd(13).await;
     let revoked = shop.change_stock(SHOP, "cut", set(1, 100).force()).await.unwrap().revoked;
     assert_eq!(revoked.len(), 1200);
-    assert!(revoked.is_sorted_by(|newer, older| newer[..2] >= older[..2] && &older[..2] > "00"));
+    assert!(revoked.is_sorted_by(|newer, older| newer[..4] >= older[..4] && &older[..4] > "0000"));
     assert_eq!(shop.level(1).await, (100, 0));
+    shop.assert_sound().await;
+}
+
+#[tokio::test]
+async fn a_batch_takes_effect_whole_and_once_and_makes_no_pools() {
+    let shop = Shop::with(|options| options.replenisher = true).await;
+    let load = Vec::from_iter((1..=1000).rev().map(|item| set(item, item)));
+    let first = shop.change_stock_batch(SHOP, "load", &load).await.unwrap();
+    assert!(first.levels.iter().map(|level| level.on_hand).eq((1..=1000).rev()));
+    shop.hold("cart", 500, 1).await.unwrap();
+    shop.pay("cart").await.unwrap();
+    assert_eq!(shop.change_stock_batch(SHOP, "load", &load).await.unwrap(), first);
+    assert!(matches!(
+        shop.change_stock_batch(SHOP, "load", &load[1..]).await,
+        Err(Error::KeyReused)
+    ));
+    assert_eq!(shop.pooled().await, 15, "only the item that had a buyer has a pool");
+
+    let blind = StockChange::set(ItemId(500), LocationId(1), 9);
+    for (bad, cause) in [
+        (adjust(-2), Refusal::BelowZero { on_hand: 1 }),
+        (blind, Refusal::StaleCount { on_hand: 499 }),
+    ] {
+        let refused = shop.change_stock_batch(SHOP, "next", &[set(7, 0), set(2000, 1), bad]).await;
+        assert_eq!(refusal(refused), Refusal::InBatch { index: 2, cause: cause.into() });
+    }
+    for (changes, cause) in [
+        (vec![], "1 to 1000 changes, not 0"),
+        (vec![set(1, 1); 1001], "not 1001"),
+        (vec![set(1, 1), adjust(1)], "change 1: shop 1, item 1, location 1 is in the batch twice"),
+        (vec![set(1, 1), set(2, u64::MAX)], "change 1: at most"),
+    ] {
+        let error = shop.change_stock_batch(SHOP, "next", &changes).await.unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+    assert_eq!((shop.level(7).await, shop.db.count("reservation_stock").await), ((7, 7), 1000));
+    shop.assert_sound().await;
+}
+
+#[tokio::test]
+async fn a_hold_that_one_cut_of_a_batch_revokes_makes_room_for_the_next() {
+    let shop = Shop::open().await;
+    shop.change_stock_batch(SHOP, "load", &[set(1, 9), set(2, 9)]).await.unwrap();
+    shop.reserve(SHOP, "both", &[line(1, 5, &[1]), line(2, 2, &[1])], HOUR).await.unwrap();
+    shop.hold("second", 2, 2).await.unwrap();
+    let cuts = [set(2, 3).force(), set(1, 4).force()];
+    let done = shop.change_stock_batch(SHOP, "cuts", &cuts).await.unwrap();
+    assert_eq!(done.revoked, ["both"]);
+    assert_eq!(Vec::from_iter(done.levels.iter().map(|level| level.available)), [1, 4]);
     shop.assert_sound().await;
 }

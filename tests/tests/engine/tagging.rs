@@ -45,6 +45,7 @@ async fn every_statement_of_a_connection_carries_a_tag() {
     let expected = [
         ("app", "SET NAMES utf8mb4"),
         ("app", "SET time_zone = '+00:00'"),
+        ("app", "SET sql_mode = CONCAT(@@sql_mode, ',PIPES_AS_CONCAT,NO_ENGINE_SUBSTITUTION')"),
         ("app", "SET autocommit = 1"),
         ("app", "SET sql_safe_updates = 1"),
         ("pay", "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE"),

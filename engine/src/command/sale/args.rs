@@ -6,8 +6,10 @@ use std::time::Duration;
 use clap::value_parser;
 use serde::Serialize;
 
-use super::schedule::PRODUCTS;
 use crate::command::each::Format;
+
+/// The size of the catalogue. The first few are the items on sale.
+pub(super) const PRODUCTS: u32 = 100;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// Far from real ids, and still exact in JavaScript.

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::Sale;
 use super::failure::Failure;
+use super::state::Sale;
 use crate::inventory::{Audit, Inventory, ItemId};
 
 /// One item's units.

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::Sale;
 use super::failure::{Failure, within};
 use super::schedule::{Arrival, Payment};
 use super::shop::Engine;
+use super::state::Sale;
 use super::tables;
 use crate::tagging::Pool;
 

@@ -3,11 +3,12 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::args::Version;
+use super::args::{Args, Version};
 use super::remote::Remote;
 use super::shop::{Engine, Shop};
+use super::state::Sale;
+use super::tables;
 use super::tally::Tally;
-use super::{Args, Sale, tables};
 use crate::command::pods::Pod;
 use crate::inventory::{Error, Inventory, Options, ShopId};
 use crate::tagging::{Isolation, Pool, PoolOptions, Tag};

@@ -8,9 +8,11 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::progress;
 use super::schedule::{Errand, Schedule};
+use super::state::Sale;
 use super::tally::Step;
-use super::{Sale, progress, say};
+use crate::command::console::say;
 
 /// Short enough for the summary to come before a container is killed.
 const GRACE_AFTER_SIGNAL: Duration = Duration::from_secs(3);

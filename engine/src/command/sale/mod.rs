@@ -8,11 +8,13 @@ mod books;
 mod clean;
 mod connect;
 mod drive;
+mod duration;
 mod failure;
 mod progress;
 mod remote;
 mod schedule;
 mod shop;
+mod state;
 mod summary;
 mod tables;
 mod tally;
@@ -20,38 +22,17 @@ mod text;
 mod visit;
 mod wasteful;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) use self::args::Args;
 use self::books::Books;
 use self::drive::Signals;
-use self::shop::Shop;
+use self::state::Sale;
 use self::summary::Summary;
-use self::tally::Tally;
+use super::console::{print, say};
 use super::each::Format;
-use super::print;
-use crate::inventory::Inventory;
-use crate::tagging::Pool;
-
-/// What all visits share.
-struct Sale {
-    args: Args,
-    shop: Shop,
-    /// The neighbours' connections, if there are neighbours.
-    pool: Option<Pool>,
-    /// An engine on `--database-url`, if that has the schema.
-    auditor: Option<Inventory>,
-    tally: Mutex<Tally>,
-}
-
-impl Sale {
-    fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 pub(super) async fn run(args: Args) -> Result<ExitCode, String> {
     let sale = Arc::new(Sale::connect(args).await?);
@@ -82,9 +63,4 @@ pub(super) async fn run(args: Args) -> Result<ExitCode, String> {
         Err(cause) if !wrong => Err(format!("the books could not be checked: {cause}")),
         _ => Ok(ExitCode::from(u8::from(wrong))),
     }
-}
-
-/// A closed standard error is no reason to end the sale.
-fn say(line: &str) {
-    let _ = writeln!(io::stderr(), "{line}");
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use tokio::time::{Instant, sleep};
 
+use super::duration::time;
+use super::state::Sale;
 use super::tally::Step;
-use super::text::time;
-use super::{Sale, say};
+use crate::command::console::say;
 
 pub(super) async fn report(sale: Arc<Sale>, start: Instant) {
     let (mut then, mut before) = (start, [0; 4]);

@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::Args;
+use super::args::{Args, PRODUCTS};
 
-/// The size of the catalogue. The first few are the items on sale.
-pub(super) const PRODUCTS: u32 = 100;
 pub(super) const MAX_BASKET: usize = 6;
 /// Buyers, cart updates and promotion quotes each come at the given rate.
 const STREAMS: u8 = 3;

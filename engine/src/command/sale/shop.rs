@@ -49,12 +49,13 @@ impl Shop {
         let (item, key) = (self.item(product), self.key(format!("set-{product}-{on_hand}")));
         let _: StockChanged = match &self.engine {
             Engine::Local(inventory) => {
-                let change = StockChange::set(item, LOCATION, on_hand).force();
+                let change = StockChange::set(item, LOCATION, on_hand).overwrite().force();
                 inventory.change_stock(self.id, &key, change).await?
             }
             Engine::Remote(remote) => {
                 let body = json!({
-                    "key": key, "item": item, "location": LOCATION, "on_hand": on_hand, "force": true
+                    "key": key, "item": item, "location": LOCATION, "on_hand": on_hand,
+                    "overwrite": true, "force": true,
                 });
                 remote.post(self.id, "stock/set", body).await?
             }

@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use super::Sale;
 use super::args::Version;
 use super::books::{Books, Item};
 use super::drive::Span;
+use super::duration::time;
+use super::state::Sale;
 use super::tally::{Counts, Outcomes, Step, Times};
-use super::text::time;
 use crate::inventory::{Audit, ShopId};
 
 /// Timers and a busy scheduler account for less.

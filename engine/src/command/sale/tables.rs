@@ -2,7 +2,8 @@
 
 use sqlx::{AssertSqlSafe, Error, Executor, MySqlExecutor};
 
-use super::schedule::{Arrival, MAX_BASKET, PRODUCTS, Pick};
+use super::args::PRODUCTS;
+use super::schedule::{Arrival, MAX_BASKET, Pick};
 use crate::tagging::{Pool, Transaction};
 
 const SCHEMA: [(&str, &str); 3] = [

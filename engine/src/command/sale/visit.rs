@@ -7,8 +7,9 @@ use tokio::time::Instant;
 use super::args::Version;
 use super::failure::{Failure, within};
 use super::schedule::{Arrival, Errand, Payment};
+use super::state::Sale;
 use super::tally::{Outcome, Step};
-use super::{Sale, clean, wasteful};
+use super::{clean, wasteful};
 use crate::tagging::Tag;
 
 const CART_UPDATE: Tag = Tag::from_static("cart_update");

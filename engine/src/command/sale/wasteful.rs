@@ -3,9 +3,9 @@
 
 use std::time::Duration;
 
-use super::Sale;
 use super::failure::{Failure, within};
 use super::schedule::{Arrival, Payment};
+use super::state::Sale;
 use super::tables;
 use crate::tagging::Pool;
 

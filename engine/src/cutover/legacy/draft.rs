@@ -12,7 +12,8 @@ use crate::cutover::legacy_store::{
 };
 use crate::cutover::mode::Side;
 use crate::cutover::switch::{SUSPENDED, SWITCH, Switch};
-use crate::inventory::model::ids::{Item, Key, Place, RowId};
+use crate::inventory::model::ids::{Item, Place, RowId};
+use crate::inventory::model::key::Key;
 use crate::inventory::model::request::Request;
 use crate::inventory::model::reservation::Record;
 use crate::inventory::model::stock::{Count, Counts};

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::cutover::legacy_store::{damaged, decode};
 use crate::inventory::model::cart::Cart;
-use crate::inventory::model::ids::{Key, Place, RowId};
+use crate::inventory::model::ids::{Place, RowId};
+use crate::inventory::model::key::Key;
 use crate::inventory::model::request::{Request, Restocked};
 use crate::inventory::model::reservation::Record;
 use crate::inventory::{Allocation, Error, ShopId, State};

@@ -8,9 +8,10 @@ use super::draft::Draft;
 use super::format::{REQUEST, RESERVATION};
 use super::{Legacy, MAX_LOOKS, Overdraw, kept_changing};
 use crate::cutover::legacy_store::failed;
-use crate::inventory::model::allocate::{Shortage, Units};
+use crate::inventory::model::allocate::Units;
 use crate::inventory::model::cart::{Line, Order};
 use crate::inventory::model::copy::{Contents, Duplicate};
+use crate::inventory::model::error::Shortage;
 use crate::inventory::model::ids::{Item, RowId};
 use crate::inventory::model::request::Requests;
 use crate::inventory::model::reservation::{Outcome, Record};
@@ -49,7 +50,7 @@ impl Legacy {
             let mut draft = Draft::read(self, names.clone(), &items).await?;
             let record = draft.reservation(change.reservation)?.ok_or(Refusal::NotFound)?;
             if let Some(earlier) = draft.request(change.key.id)? {
-                return record.replayed(earlier.fingerprint == change.fingerprint);
+                return change.replayed(&record, &earlier);
             }
             let has_counts = !items.is_empty();
             items = items_of(record.shop, &record.cart.lines);
@@ -59,7 +60,7 @@ impl Legacy {
                 Decision::NeedsStock(_) if !has_counts => continue,
                 Decision::NeedsStock(lines) => {
                     let plan = Units::available_in(&draft.counts).plan(record.shop, &lines);
-                    record.claimed_late(plan.map_err(Refusal::SoldOut)?)
+                    change.with_units(&record, plan)?
                 }
             };
             draft.put_reservation(Some(&record), &next);
@@ -170,7 +171,7 @@ fn on_hand_for(claimed: Record, counts: &Counts) -> Result<Record, Refusal> {
     let short = claimed.allocations.iter().filter_map(|part| {
         let on_hand = counts.get(&part.place(claimed.shop)).map_or(0, |it| unsigned(it.on_hand));
         let available = u32::try_from(on_hand).ok().filter(|&units| units < part.claimed)?;
-        Some(Shortage { item: part.item, requested: part.claimed, available })
+        Some(Shortage { item: part.item, requested: part.claimed, available, never_stocked: false })
     });
     let short: Vec<Shortage> = short.collect();
     if short.is_empty() { Ok(claimed) } else { Err(Refusal::SoldOut(short)) }

@@ -11,7 +11,7 @@ use crate::cutover::legacy_store::{Hold, failed};
 use crate::inventory::model::ids::{Place, RowId};
 use crate::inventory::model::request::{Restock, Restocked};
 use crate::inventory::model::reservation::{Answer, Outcome, Record};
-use crate::inventory::model::stock::{Amount, unsigned};
+use crate::inventory::model::stock::{Amount, choose_victims, unsigned};
 use crate::inventory::tables::sql::MAX_LIST;
 use crate::inventory::{Error, Refusal, State};
 
@@ -50,14 +50,20 @@ impl Legacy {
                     draft.commit(true).await?;
                     continue;
                 }
-                for record in self.newest_first(&mut draft, place).await? {
-                    if count.held > count.on_hand {
-                        let here = record.units().filter(|(at, _)| *at == place);
-                        count.held -= here.map(|(_, units)| units as i64).sum::<i64>();
-                        let revoked = Record { state: State::Revoked, ..record.clone() };
-                        draft.put_reservation(Some(&record), &revoked);
-                        ended.push(revoked);
-                    }
+                let here = |record: &Record| {
+                    record
+                        .units()
+                        .filter(|(at, _)| *at == place)
+                        .map(|(_, units)| units)
+                        .sum::<u64>()
+                };
+                let holds = self.newest_first(&mut draft, place).await?;
+                let oldest_first = holds.iter().rev().map(|record| (record, here(record)));
+                for record in choose_victims(oldest_first, unsigned(count.on_hand)) {
+                    count.held -= here(record) as i64;
+                    let revoked = Record { state: State::Revoked, ..record.clone() };
+                    draft.put_reservation(Some(record), &revoked);
+                    ended.push(revoked);
                 }
                 // Claims took the rest since the look.
                 if count.held > count.on_hand {

@@ -195,7 +195,9 @@ impl Backend for Router {
     fn availability<'a>(&'a self, items: &'a [Item]) -> BoxFuture<'a, Result<Availability, Error>> {
         let read = move |side, stores: BothStores| async move {
             match side {
-                Side::Legacy => Ok(Availability::of(&stores.counts(side, items).await?, false)),
+                Side::Legacy => {
+                    Ok(Availability::of(items, &stores.counts(side, items).await?, false))
+                }
                 Side::MySql => stores.mysql.availability(items).await,
             }
         };

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Walk;
 use crate::inventory::model::ids::{ItemId, LocationId, Place, RowId, ShopId};
 use crate::inventory::store::Store;
-use crate::inventory::tables::checks::{self, Books};
+use crate::inventory::tables::checks::{self, StoredLevel};
 use crate::inventory::{Error, tags};
 
 const MAX_LISTED: usize = 1000;
@@ -58,12 +58,13 @@ impl Audit {
         }
     }
 
-    fn check(&mut self, books: Books) {
-        let Books { place, count, headroom, balance, ledger_sum, .. } = books;
+    fn check(&mut self, level: StoredLevel) {
+        let StoredLevel { place, count, headroom, balance, ledger_sum, .. } = level;
         let (on_hand, pooled, held, unpooled) =
-            (count.on_hand, count.pooled, count.held, count.unpooled());
+            (count.unsold(), count.pooled, count.held, count.unpooled());
         self.stock_rows += 1;
-        if unpooled < 0 {
+        // After a low count more may be held than is on hand, but nothing may be on sale.
+        if unpooled < 0 && (pooled > 0 || !level.short) {
             let detail = format!("{pooled} pooled and {held} held, but {on_hand} on hand");
             self.add(place, "invariant", detail);
         } else if headroom > unpooled {
@@ -73,10 +74,18 @@ impl Audit {
             let detail = format!("a balance of {balance}, but its entries add up to {ledger_sum}");
             self.add(place, "ledger", detail);
         }
+        if count.committed != level.ledger_committed {
+            let (stored, sum) = (count.committed, level.ledger_committed);
+            self.add(
+                place,
+                "ledger",
+                format!("{stored} committed, but its entries add up to {sum}"),
+            );
+        }
         for (rows, check, what) in [
-            (books.stray_units, "pool", "units with an id that no refill gave out"),
-            (books.stray_holds, "holds", "held quantities that no held reservation has"),
-            (books.stray_claims, "claims", "ledger entries that their reservation does not show"),
+            (level.stray_units, "pool", "units with an id that no refill gave out"),
+            (level.stray_holds, "holds", "held quantities that no held reservation has"),
+            (level.stray_claims, "claims", "ledger entries that their reservation does not show"),
         ] {
             if rows > 0 {
                 self.add(place, check, format!("{what}: {rows}"));
@@ -88,9 +97,17 @@ impl Audit {
 pub(crate) async fn run(store: &Store) -> Result<Audit, Error> {
     let (pool, mut audit, mut walk) = (store.pool(tags::AUDIT), Audit::default(), Walk::default());
     while let Some(page) = walk.next(&pool).await? {
-        checks::books(&pool, &page).await?.into_iter().for_each(|books| audit.check(books));
+        checks::levels(&pool, &page).await?.into_iter().for_each(|level| audit.check(level));
+        for (place, key) in checks::misstated(&pool, &page).await? {
+            let detail = format!(
+                "reservation {key:?} and the ledger differ in what was shipped or cancelled"
+            );
+            audit.add(place, "claims", detail);
+        }
     }
-    for table in ["reservation_units", "reserved_quantities", "reservation_ledger"] {
+    for table in
+        ["reservation_units", "reserved_quantities", "reservation_ledger", "reservation_deltas"]
+    {
         for place in checks::orphans(&pool, table).await? {
             audit.add(place, "orphans", format!("rows in {table}, but none in reservation_stock"));
         }

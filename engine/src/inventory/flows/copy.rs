@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::secure::Secured;
+use super::locked_stock::LockedStock;
 use super::writes::Writes;
 use crate::inventory::model::allocate::Units;
 use crate::inventory::model::copy::Duplicate;
@@ -38,17 +38,17 @@ pub(crate) async fn with_stock(
     let first = *wanted.0.keys().next().ok_or(Refusal::NotFound)?;
     let work = async {
         let mut tx = store.begin(tags::COPY).await?;
-        let secured = Secured::lock(&mut tx, &wanted).await?;
+        let secured = LockedStock::lock(&mut tx, &wanted).await?;
         apply(&store, tx, &copies, Some(secured)).await
     };
-    store.turns.at(first, work).await
+    store.lock_queue.at(first, work).await
 }
 
 async fn apply(
     store: &Store,
     mut tx: Transaction<'_>,
     copies: &[Arc<Duplicate>],
-    mut secured: Option<Secured>,
+    mut secured: Option<LockedStock>,
 ) -> Result<Vec<Taken>, Error> {
     let ids: Vec<_> = copies.iter().map(|copy| copy.record.key.id).collect();
     let mut records = reservations::lock(&mut tx, &ids, Locked::Wait).await?;

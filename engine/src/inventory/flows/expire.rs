@@ -1,5 +1,6 @@
 //! Ending holds. Their units become unpooled stock: only a refill adds pool rows.
 
+use super::writes::Writes;
 use crate::inventory::model::allocate::Units;
 use crate::inventory::model::ids::{Place, RowId};
 use crate::inventory::model::reservation::{Record, State};
@@ -16,7 +17,7 @@ pub(super) async fn oldest(store: &Store) -> Result<u64, Error> {
     if ids.is_empty() {
         return Ok(0);
     }
-    let mut tx = store.begin(tags::EXPIRE).await?;
+    let mut tx = store.begin_upkeep(tags::EXPIRE).await?;
     let expired = if_overdue(&mut tx, &ids, Locked::Skip).await?;
     tx.commit().await?;
     store.note_expired(Mode::Background, &expired);
@@ -27,7 +28,7 @@ pub(super) async fn oldest(store: &Store) -> Result<u64, Error> {
 /// request that times out has still made progress.
 pub(super) async fn to_free(store: &Store, mut missing: Units) -> Result<(), Error> {
     while !missing.0.is_empty() {
-        let mut tx = store.begin(tags::EXPIRE).await?;
+        let mut tx = store.begin_upkeep(tags::EXPIRE).await?;
         let ids = holds::overdue(&mut tx, &missing.places()).await?;
         let expired = if_overdue(&mut tx, &ids, Locked::Skip).await?;
         tx.commit().await?;
@@ -86,8 +87,14 @@ pub(super) async fn end(
     records: &mut [Record],
     state: State,
 ) -> Result<(), Error> {
-    holds::delete(tx, records).await?;
-    let before = records.to_vec();
-    records.iter_mut().for_each(|record| record.state = state);
-    Ok(reservations::save(tx, &before, records).await?)
+    for records in records.chunks_mut(MAX_LIST) {
+        let mut writes = Writes::default();
+        for record in records {
+            let before = record.clone();
+            record.state = state;
+            writes.add(Some(before), record.clone(), "");
+        }
+        writes.send(tx).await?;
+    }
+    Ok(())
 }

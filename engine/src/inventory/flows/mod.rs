@@ -7,23 +7,25 @@
 pub(super) mod audit;
 pub(super) mod availability;
 pub(crate) mod copy;
+mod earlier;
 pub(super) mod expire;
+pub(super) mod listing;
+mod locked_stock;
+mod precheck;
+pub(super) mod recount;
 pub(super) mod refill;
 pub(super) mod reserve_fast;
 pub(super) mod reserve_slow;
 pub(super) mod restock;
-mod secure;
 pub(super) mod settle;
-mod survey;
 pub(super) mod sweep;
+pub(super) mod watchdog;
 mod writes;
 
 use super::Error;
 use super::model::ids::Place;
-use super::model::stock::Count;
 use super::tables::stock;
 use crate::tagging::Pool;
-use crate::telemetry;
 
 /// A walk through all places, a page at a time.
 #[derive(Default)]
@@ -40,13 +42,4 @@ impl Walk {
         self.after = page.last().copied();
         Ok(self.after.map(|_| page))
     }
-}
-
-/// A count's unpooled units. Only a change from outside the engine can make them negative.
-fn unpooled(place: Place, count: Count) -> i64 {
-    if count.unpooled() < 0 {
-        telemetry::breach();
-        tracing::error!(?place, ?count, "more units are pooled and held than are on hand");
-    }
-    count.unpooled()
 }

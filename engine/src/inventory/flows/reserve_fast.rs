@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::survey::{Survey, Verdict};
+use super::earlier::{self, EarlierAnswers};
+use super::precheck::{self, Verdict};
 use crate::inventory::hints::Why;
 use crate::inventory::model::allocate::{Allocation, Units, first_choice, units_of};
 use crate::inventory::model::cart::Order;
 use crate::inventory::model::ids::Place;
 use crate::inventory::model::reservation::{Outcome, Record};
+use crate::inventory::model::stock::is_refill_due;
 use crate::inventory::store::Store;
 use crate::inventory::tables::holds;
 use crate::inventory::tables::reservations::{self, Records};
@@ -45,21 +47,23 @@ async fn take(
     let demand: Units =
         open.iter().flat_map(|(at, plan)| units_of(orders[*at].shop, plan)).collect();
     let wanted = store.cursors.choose(&demand, &store.hints);
-    let keys: Vec<_> = open.iter().map(|(at, _)| orders[*at].key.id).collect();
+    let keys = earlier::ids_of(open.iter().map(|(at, _)| &*orders[*at]));
 
     let mut tx = store.begin(tags::RESERVE).await?;
     let start = Instant::now();
     let found = units::lock(&mut tx, &wanted, &keys, Locked::Skip).await?;
     store.cursors.note_read(&wanted, start.elapsed());
-    let known =
-        if found.any_key { reservations::read(&mut tx, &keys).await? } else { Records::new() };
+    let earlier = match found.any_key {
+        true => EarlierAnswers::read(&mut tx, &keys).await?,
+        false => EarlierAnswers::default(),
+    };
 
     let mut left: Units = found.ids.iter().map(|(&at, ids)| (at, ids.len() as u64)).collect();
     let mut winners = Records::new();
     for (at, plan) in open {
         let order = &orders[at];
-        let result = if let Some(record) = known.get(&order.key.id) {
-            Fast::Done(record.reserved_again(order))
+        let result = if let Some(outcome) = earlier.to(order) {
+            Fast::Done(outcome)
         } else if let Err(place) = left.take(order.shop, &plan) {
             Fast::ShortAt(place)
         } else {
@@ -82,7 +86,7 @@ async fn take(
     Ok(())
 }
 
-/// Plans on each line's first location. Only an order that prefers a dry one needs a survey.
+/// Plans on each line's first location. Only an order that prefers one that ran out is checked first.
 async fn plan(
     store: &Store,
     orders: &[Arc<Order>],
@@ -92,13 +96,13 @@ async fn plan(
         .map(|order| first_choice(order.shop, order.wanted()))
         .enumerate()
         .partition(|(at, plan)| {
-            units_of(orders[*at].shop, plan).any(|(place, _)| store.hints.get(place).dry)
+            units_of(orders[*at].shop, plan).any(|(place, _)| store.hints.get(place).ran_out)
         });
     if !doubtful.is_empty() {
-        let surveyed: Vec<&Order> = doubtful.iter().map(|(at, _)| &*orders[*at]).collect();
-        let survey = Survey::take(store, &surveyed).await?;
-        for (at, _) in doubtful {
-            match survey.judge(&orders[at]) {
+        let checked: Vec<&Order> = doubtful.iter().map(|(at, _)| &*orders[*at]).collect();
+        let (verdicts, _) = precheck::run(store, &checked).await?;
+        for ((at, _), verdict) in doubtful.into_iter().zip(verdicts) {
+            match verdict {
                 Verdict::Settled(outcome) => _ = results.insert(at, Fast::Done(outcome)),
                 Verdict::Try(plan) => open.push((at, plan)),
             }
@@ -113,15 +117,12 @@ async fn plan(
     Ok(open)
 }
 
-/// Ids rise by one, so whichever process takes an id that ends a quarter of the cap knows that a
-/// refill is due, and no one has to poll.
 fn note_taken(store: &Store, taken: &Ids) {
-    let quarter = i64::from(store.options.pool_cap.div_ceil(4));
     for (&place, ids) in taken {
         if let Some(last) = ids.last() {
             store.hints.update(place, |hint| hint.cursor = hint.cursor.max(last + 1));
         }
-        if ids.iter().any(|id| id % quarter == 0) {
+        if ids.iter().any(|&id| is_refill_due(store.options.pool_cap, id)) {
             store.hints.want_refill(Why::Draining, [place]);
         }
     }

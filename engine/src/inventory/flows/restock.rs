@@ -1,142 +1,194 @@
-//! Setting and adjusting stock.
+//! Setting and adjusting stock, for one place or for a batch.
 
-use super::expire::{self, Expiry};
+use std::collections::BTreeMap;
+
+use super::expire;
 use crate::inventory::hints::Why;
+use crate::inventory::model::error::{Error, Refusal};
 use crate::inventory::model::ids::Place;
+use crate::inventory::model::listing::Reason;
 use crate::inventory::model::request::{Restock, Restocked};
 use crate::inventory::model::reservation::{Answer, Outcome, Record, State};
-use crate::inventory::model::stock::{Amount, Count, StockChange, unsigned};
+use crate::inventory::model::stock::{
+    Amount, Count, Counts, StockChange, choose_victims, unsigned,
+};
 use crate::inventory::retry::retry;
 use crate::inventory::store::Store;
-use crate::inventory::tables::ledger::{self, Entry, Reason};
+use crate::inventory::tables::ledger::{self, Entry, NewEntry};
+use crate::inventory::tables::reservations::{self, Records, ReserveIds};
 use crate::inventory::tables::sql::{self, Locked, MAX_LIST};
-use crate::inventory::tables::units::{self, Wanted};
-use crate::inventory::tables::{counts, holds, requests, reservations, stock};
-use crate::inventory::{Error, Refusal, tags};
+use crate::inventory::tables::stock::{self, Stocks};
+use crate::inventory::tables::units::{self, Ids, Wanted};
+use crate::inventory::tables::{counts, holds, requests};
+use crate::inventory::tags;
 use crate::tagging::Transaction;
-use crate::telemetry::Mode;
+
+/// Each pool is a query block of its own.
+const POOLS_PER_STATEMENT: usize = 100;
 
 pub(crate) async fn run(store: &Store, restock: &Restock) -> Outcome<Restocked> {
-    store.turns.at(restock.place(), retry(|| attempt(store, restock))).await
+    store.lock_queue.at(restock.place(), retry(|| attempt(store, restock))).await
 }
 
 async fn attempt(store: &Store, restock: &Restock) -> Outcome<Restocked> {
-    let (place, key, change) = (restock.place(), &restock.key, restock.change);
+    let (key, mut changes) = (&restock.key, Changes::of(restock));
     let mut tx = store.begin(tags::STOCK).await?;
-    let mut row = stock::create_and_lock(&mut tx, place).await?;
+    let mut stocks = stock::create_and_lock(&mut tx, &changes.places()).await?;
     if let Some(earlier) = requests::read(&mut tx, &[key.id]).await?.remove(&key.id) {
         tx.rollback().await?;
         return restock.replayed(earlier);
     }
+    changes.count(&mut tx).await?;
+    let (pooled, revoked) = changes.make_room(&mut tx).await?;
+    // A claim that commits after the last count takes from on hand and held alike. It comes after
+    // this request.
+    changes.refuse_if_stale(&mut tx, &stocks).await?;
+    changes.trim_pools(&mut tx, pooled).await?;
 
-    let mut cut = Cut { place, change, expiry: Expiry::default(), revoked: Vec::new() };
-    let mut count = cut.count(&mut tx).await?;
-    if change.target(count.on_hand)? < count.pooled + count.held {
-        count = cut.make_fit(&mut tx).await?;
+    let at = sql::clock(&mut tx).await?;
+    let (mut entries, mut results) = (Vec::new(), Vec::new());
+    for change in restock.changes() {
+        let place = change.place(restock.shop);
+        let after = changes.after(place)?;
+        let delta = after.on_hand - changes.before(place).on_hand;
+        stocks.entry(place).and_modify(|row| {
+            row.note_count(after);
+            row.balance += delta;
+            (row.short, row.counted) = (after.unpooled() < 0, Some(after.on_hand));
+        });
+        let reason = match change.amount {
+            Amount::Set(_) => Reason::Set,
+            Amount::Adjust(_) => Reason::Adjust,
+        };
+        let entry = Entry { place, at, source: key.id, delta, committed: 0 };
+        entries.push(NewEntry { entry, reason, key: key.text.clone() });
+        results.push((place, after, delta));
     }
-    // A claim may commit at any time. It takes from on hand and held alike, and comes after this.
-    let delta = change.target(count.on_hand)? - count.on_hand;
-    count.on_hand += delta;
-    row.balance += delta;
-    row.headroom = count.unpooled();
-    stock::save(&mut tx, &[(place, row)].into()).await?;
-
-    let reason = match change.amount {
-        Amount::Set(_) => Reason::Set,
-        Amount::Adjust(_) => Reason::Adjust,
-    };
-    let entry = Entry { place, at: sql::clock(&mut tx).await?, source: key.id, delta };
-    ledger::append(&mut tx, reason, &[(entry, key.text.clone())]).await?;
-    let value = Restocked::new(place, count, delta, cut.revoked);
+    stock::save(&mut tx, &stocks).await?;
+    ledger::append(&mut tx, &entries).await?;
+    let (place, after, delta) = results.remove(0);
+    let mut value = Restocked::new(place, after, delta, revoked);
+    value.more_levels = results.iter().map(|(at, it, _)| it.level(at.item, at.location)).collect();
     requests::insert(&mut tx, &[(key.id, restock.request(&value))].into()).await?;
     tx.commit().await?;
 
-    store.note_expired(Mode::Inline, &cut.expiry.ended);
+    stocks.retain(|_, row| row.has_had_buyers());
     let freed = value.ended.iter().flat_map(Record::places);
-    store.hints.want_refill(Why::MoreStock, freed.chain([place]));
+    store.hints.want_refill(Why::MoreStock, stocks.into_keys().chain(freed));
     Ok(Answer { value, replayed: false })
 }
 
-/// A change that leaves less on hand than is pooled and held.
-struct Cut {
-    place: Place,
-    change: StockChange,
-    expiry: Expiry,
-    revoked: Vec<Record>,
+/// A request's changes in the order of their locks, and the latest count at each place.
+struct Changes<'r> {
+    restock: &'r Restock,
+    /// With its position in the request.
+    by_place: BTreeMap<Place, (usize, StockChange)>,
+    counts: Counts,
 }
 
-impl Cut {
-    /// Ends holds and trims the pool, and gives the count that is left.
-    async fn make_fit(&mut self, tx: &mut Transaction<'_>) -> Result<Count, Error> {
-        // With the whole pool locked, no new hold can appear.
-        let all = Wanted { place: self.place, from_id: None, units: u64::MAX };
-        let mut pool = units::lock(tx, &[all], &[], Locked::Wait).await?.ids;
-        let mut count = self.end_holds(tx).await?;
-        let room = self.change.target(count.on_hand)? - count.held;
-        count.pooled = count.pooled.min(room);
-        for ids in pool.values_mut() {
-            ids.drain(..ids.len().min(unsigned(room) as usize));
-        }
-        units::delete(tx, &pool).await?;
-        Ok(count)
+impl<'r> Changes<'r> {
+    fn of(restock: &'r Restock) -> Self {
+        let changes = restock.changes().iter().copied().enumerate();
+        let by_place = changes.map(|it| (it.1.place(restock.shop), it)).collect();
+        Self { restock, by_place, counts: Counts::new() }
     }
 
-    async fn end_holds(&mut self, tx: &mut Transaction<'_>) -> Result<Count, Error> {
-        let mut count = self.count(tx).await?;
-        // It stays true unless rows are damaged, which `audit` reports.
-        let mut progress = true;
-        while let excess @ 1.. = self.excess(count)? {
-            if !progress || excess > unsigned(count.overdue) && !self.change.force {
-                let held = unsigned(count.held - count.overdue);
-                return Err(Refusal::BelowHeld { held }.into());
-            }
-            if count.overdue > 0 {
-                progress = self.expiry.advance(tx, &[self.place]).await?;
-                count = self.count(tx).await?;
-            } else {
-                self.revoke_newest(tx, excess).await?;
-                let before = std::mem::replace(&mut count, self.count(tx).await?);
-                progress = count.held < before.held;
-            }
-        }
-        Ok(count)
+    fn places(&self) -> Vec<Place> {
+        self.by_place.keys().copied().collect()
     }
 
-    async fn revoke_newest(
-        &mut self,
+    async fn count(&mut self, tx: &mut Transaction<'_>) -> Result<(), Error> {
+        self.counts = counts::exactly(tx, &self.places()).await?;
+        Ok(())
+    }
+
+    fn before(&self, place: Place) -> Count {
+        self.counts.get(&place).copied().unwrap_or_default()
+    }
+
+    fn after(&self, place: Place) -> Result<Count, Error> {
+        let ((index, change), before) = (self.by_place[&place], self.before(place));
+        let on_hand = change.target(before.on_hand).map_err(|it| self.restock.blame(index, it))?;
+        Ok(Count { on_hand, ..before })
+    }
+
+    async fn refuse_if_stale(
+        &self,
         tx: &mut Transaction<'_>,
-        mut excess: u64,
+        stocks: &Stocks,
     ) -> Result<(), Error> {
-        for newest in holds::newest(tx, self.place, excess).await?.chunks(MAX_LIST) {
-            let mut locked = reservations::lock(tx, newest, Locked::Wait).await?;
-            locked.retain(|_, record| record.state == State::Held);
-            // Some were released or claimed before we had their locks.
-            if locked.len() < newest.len() {
-                excess = self.excess(self.count(tx).await?)?;
-            }
-            let mut victims = Vec::new();
-            for record in newest.iter().filter_map(|id| locked.remove(id)) {
-                if excess > 0 {
-                    let here = record.units().filter(|(place, _)| *place == self.place);
-                    excess = excess.saturating_sub(here.map(|(_, units)| units).sum());
-                    victims.push(record);
-                }
-            }
-            expire::end(tx, &mut victims, State::Revoked).await?;
-            self.revoked.extend(victims);
-            if excess == 0 {
-                break;
+        let mut blind = self.places();
+        blind.retain(|place| self.by_place[place].1.is_blind());
+        let sold = ledger::sold_since_counted(tx, &blind).await?;
+        for place in blind {
+            // The ledger's order misses a claim that began before the last count and ended after it.
+            let on_hand = self.before(place).on_hand;
+            let has_fallen = stocks.get(&place).is_some_and(|row| Some(on_hand) < row.counted);
+            if has_fallen || sold.contains(&place) {
+                let stale = Refusal::StaleCount { on_hand: unsigned(on_hand) };
+                return Err(self.restock.blame(self.by_place[&place].0, stale.into()));
             }
         }
         Ok(())
     }
 
-    /// Held units that the new count has no room for.
-    fn excess(&self, count: Count) -> Result<u64, Error> {
-        Ok(unsigned(count.held - self.change.target(count.on_hand)?))
+    /// Locks the pool rows that the new counts have no room for. Where that is not enough, it
+    /// revokes holds if it may, and otherwise stops claims until the shortfall has committed.
+    async fn make_room(&mut self, tx: &mut Transaction<'_>) -> Result<(Ids, Vec<Record>), Error> {
+        let mut excess = Vec::new();
+        for place in self.places() {
+            let units = unsigned(-self.after(place)?.unpooled());
+            excess.extend((units > 0).then_some(Wanted { place, from_id: None, units }));
+        }
+        let (mut pooled, mut revoked) = (Ids::new(), Vec::new());
+        for pools in excess.chunks(POOLS_PER_STATEMENT) {
+            pooled.extend(units::lock(tx, pools, &ReserveIds::default(), Locked::Wait).await?.ids);
+        }
+        // At the places that remain, the whole pool is locked, so no new hold can appear.
+        excess.retain(|it| (pooled.get(&it.place).map_or(0, Vec::len) as u64) < it.units);
+        for Wanted { place, .. } in &excess {
+            if self.by_place[place].1.force {
+                revoked.extend(self.revoke(tx, *place).await?);
+            }
+        }
+        for Wanted { place, .. } in &excess {
+            holds::lock_all(tx, *place).await?;
+        }
+        if !excess.is_empty() {
+            self.count(tx).await?;
+        }
+        Ok((pooled, revoked))
     }
 
-    async fn count(&self, tx: &mut Transaction<'_>) -> Result<Count, Error> {
-        Ok(counts::at(tx, &[self.place]).await?.remove(&self.place).unwrap_or_default())
+    /// Gives the reservations that it ended, newest first.
+    async fn revoke(&mut self, tx: &mut Transaction<'_>, at: Place) -> Result<Vec<Record>, Error> {
+        let mut locked = Records::new();
+        // Until all victims are locked, some may be claimed or released, which changes the choice.
+        loop {
+            self.counts.extend(counts::exactly(&mut *tx, &[at]).await?);
+            let room = unsigned(self.after(at)?.unsold());
+            let victims = choose_victims(holds::oldest_first(tx, at).await?, room);
+            let mut missing = victims.clone();
+            missing.retain(|id| !locked.contains_key(id));
+            if missing.is_empty() {
+                let victims = victims.iter().filter_map(|id| locked.remove(id));
+                let mut victims = Vec::from_iter(victims.filter(|it| it.state == State::Held));
+                expire::end(tx, &mut victims, State::Revoked).await?;
+                return Ok(victims);
+            }
+            missing.sort_unstable();
+            for ids in missing.chunks(MAX_LIST) {
+                locked.extend(reservations::lock(tx, ids, Locked::Wait).await?);
+            }
+        }
+    }
+
+    /// Deletes as many of the locked pool rows as the new counts need.
+    async fn trim_pools(&mut self, tx: &mut Transaction<'_>, mut locked: Ids) -> Result<(), Error> {
+        for (&place, ids) in &mut locked {
+            ids.truncate(unsigned(-self.after(place)?.unpooled()) as usize);
+            self.counts.entry(place).and_modify(|count| count.pooled -= ids.len() as i64);
+        }
+        Ok(units::delete(tx, &locked).await?)
     }
 }

@@ -1,74 +1,77 @@
-//! Claim, release and extend. They start at the reservation's lock: only a late claim locks stock.
+//! Requests about a reservation that exists.
+//!
+//! They start at the reservation's lock. One that turns out to need a stock row's lock starts again
+//! from there: a change, a late claim, and a claim or a shipment where there is a shortfall.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::secure::Secured;
+use super::locked_stock::LockedStock;
 use super::writes::Writes;
 use crate::inventory::model::allocate::Units;
 use crate::inventory::model::cart::Line;
+use crate::inventory::model::error::{Error, Refusal};
+use crate::inventory::model::ids::Place;
 use crate::inventory::model::request::Requests;
 use crate::inventory::model::reservation::{Outcome, Record, State};
+use crate::inventory::model::stock::unsigned;
 use crate::inventory::model::transition::{Action, Decision, Transition};
 use crate::inventory::retry::{is_duplicate, retry};
 use crate::inventory::store::Store;
 use crate::inventory::tables::sql::Locked;
-use crate::inventory::tables::{requests, reservations};
-use crate::inventory::{Error, Refusal, tags};
+use crate::inventory::tables::{counts, requests, reservations, stock};
+use crate::inventory::tags;
 use crate::tagging::{Tag, Transaction};
 
 pub(crate) enum Step {
     Done(Outcome),
-    /// No row was locked: it is missing, or was skipped.
+    /// No row was locked: it is missing, was skipped, or has not been looked for.
     NoRow,
-    /// A late claim, whose stock must be locked first.
+    /// The stock for these lines must be locked first.
     NeedsStock(Vec<Line>),
 }
 
-/// Claims that share a transaction. One that would have to wait is left to [`finish_claim`].
+/// What a transaction knows of the stock.
+enum Stock<'s> {
+    /// These places were seen to have a shortfall.
+    Unlocked(&'s BTreeSet<Place>),
+    Locked(&'s mut LockedStock),
+}
+
+/// Claims that share a transaction. One that would have to wait is left to [`finish`].
 pub(crate) async fn claim_together(
     store: Arc<Store>,
     claims: Vec<Arc<Transition>>,
 ) -> Result<Vec<Step>, Error> {
     let claims: Vec<&Transition> = claims.iter().map(|claim| &**claim).collect();
-    let mut tx = store.begin(tags::CLAIM).await?;
-    let steps = apply(&mut tx, &claims, Locked::Skip, None).await?;
-    tx.commit().await?;
-    steps.iter().for_each(|step| note_freed(&store, step));
-    Ok(steps)
+    without_stock(&store, &claims, Locked::Skip).await
 }
 
-pub(crate) async fn finish_claim(store: &Store, claim: &Transition, mut step: Step) -> Outcome {
+/// Takes a request from `step` to its answer, in transactions of its own.
+pub(crate) async fn finish(store: &Store, change: &Transition, mut step: Step) -> Outcome {
     if let Step::NoRow = step {
-        step = in_own_transaction(store, tags::CLAIM, claim, &[]).await?;
+        let changes = [change];
+        let steps = retry(|| without_stock(store, &changes, Locked::Wait)).await?;
+        step = steps.into_iter().next().unwrap_or(Step::NoRow);
     }
-    let Step::NeedsStock(lines) = &step else { return step.outcome() };
-    let place = lines.iter().find_map(|line| line.places(claim.shop).next());
-    let late = in_own_transaction(store, tags::CLAIM, claim, lines);
-    store.turns.at(place.ok_or(Refusal::NotFound)?, late).await?.outcome()
-}
-
-/// A release or an extension.
-pub(crate) async fn alone(store: &Store, tag: Tag, change: &Transition) -> Outcome {
-    in_own_transaction(store, tag, change, &[]).await?.outcome()
+    while let Step::NeedsStock(lines) = &step {
+        let place = lines.iter().find_map(|line| line.places(change.shop).next());
+        let attempt = retry(|| async {
+            with_stock(store, store.begin(tag_of(change)).await?, change, lines).await
+        });
+        let next = store.lock_queue.at(place.ok_or(Refusal::NotFound)?, attempt).await?;
+        step = next;
+    }
+    step.outcome()
 }
 
 /// A claim in the caller's transaction. A savepoint undoes half of one, should the caller commit
 /// after an error.
 pub(crate) async fn within(store: &Store, tx: &mut Transaction<'_>, claim: &Transition) -> Outcome {
-    // A lock here stays until the caller commits, and stock comes before reservations. So a late
-    // claim looks first whether it may need any: an overdue hold can be ended at any moment.
-    let mut lines = Vec::new();
-    if let Action::Claim { late: true, .. } = claim.action
-        && let Some(record) =
-            reservations::read(&mut *tx, &[claim.reservation]).await?.remove(&claim.reservation)
-        && let Ok(Decision::NeedsStock(needed)) =
-            claim.decide(&Record { state: record.state_now(), ..record })
-    {
-        lines = needed;
-    }
+    let mut lines = stock_needed_by(tx, claim).await?;
     loop {
-        match attempt(store, tx.begin().await?, claim, &lines).await {
-            // It ended just after that look.
+        match with_stock(store, tx.begin().await?, claim, &lines).await {
+            // Things changed just after that look.
             Ok(Step::NeedsStock(needed)) => lines = needed,
             Ok(step) => return step.outcome(),
             // This reservation is locked, so the key went to another one.
@@ -76,6 +79,20 @@ pub(crate) async fn within(store: &Store, tx: &mut Transaction<'_>, claim: &Tran
             Err(error) => return Err(error),
         }
     }
+}
+
+/// A lock in the caller's transaction stays until they commit, and stock comes before reservations.
+/// So a claim there looks first whether it may need stock: an overdue hold can be ended at any time.
+async fn stock_needed_by(tx: &mut Transaction<'_>, claim: &Transition) -> Result<Vec<Line>, Error> {
+    let found = reservations::read(&mut *tx, &[claim.reservation]).await?.into_values().next();
+    let Some(record) = found else { return Ok(Vec::new()) };
+    let short = stock::short(tx, &Vec::from_iter(record.places())).await?;
+    let record =
+        if record.is_overdue() { Record { state: State::Expired, ..record } } else { record };
+    Ok(match decide(claim, &record, &mut Stock::Unlocked(&short)) {
+        Ok(Decision::NeedsStock(lines)) => lines,
+        _ => Vec::new(),
+    })
 }
 
 impl Step {
@@ -87,80 +104,150 @@ impl Step {
     }
 }
 
-async fn in_own_transaction(
+fn tag_of(change: &Transition) -> Tag {
+    match change.action {
+        Action::Claim { .. } => tags::CLAIM,
+        Action::Release => tags::RELEASE,
+        Action::Extend { .. } => tags::EXTEND,
+        Action::Change { .. } => tags::CHANGE,
+        Action::Ship(_) => tags::SHIP,
+        Action::Cancel(_) => tags::CANCEL,
+    }
+}
+
+async fn without_stock(
     store: &Store,
-    tag: Tag,
-    change: &Transition,
-    stock: &[Line],
-) -> Result<Step, Error> {
-    retry(|| async { attempt(store, store.begin(tag.clone()).await?, change, stock).await }).await
+    changes: &[&Transition],
+    locked: Locked,
+) -> Result<Vec<Step>, Error> {
+    let Some(first) = changes.first() else { return Ok(Vec::new()) };
+    let mut short = BTreeSet::new();
+    loop {
+        let mut tx = store.begin(tag_of(first)).await?;
+        let (steps, writes) = apply(&mut tx, changes, locked, Stock::Unlocked(&short)).await?;
+        // After the holds are deleted: a count that makes a shortfall locks them all. So it either
+        // waits for this transaction and counts its claims, or has committed and shows here.
+        let found = stock::short(&mut tx, &writes.places_drawn_on()).await?;
+        if found.is_empty() {
+            tx.commit().await?;
+            steps.iter().for_each(|step| note_freed(store, step));
+            return Ok(steps);
+        }
+        tx.rollback().await?;
+        short.extend(found);
+    }
 }
 
 /// Locks the stock for these lines, if any, makes the change, and commits.
-async fn attempt(
+async fn with_stock(
     store: &Store,
     mut tx: Transaction<'_>,
     change: &Transition,
-    stock: &[Line],
+    lines: &[Line],
 ) -> Result<Step, Error> {
-    let mut secured = None;
-    if !stock.is_empty() {
-        let wanted = Units::wanted_by(stock.iter().map(|line| (change.shop, line)));
-        secured = Some(Secured::lock(&mut tx, &wanted).await?);
+    let mut stock = None;
+    if !lines.is_empty() {
+        let wanted = Units::wanted_by(lines.iter().map(|line| (change.shop, line)));
+        stock = Some(LockedStock::lock(&mut tx, &wanted).await?);
     }
-    let step = apply(&mut tx, &[change], Locked::Wait, secured.as_mut()).await?.pop();
-    let step = step.unwrap_or(Step::NoRow);
-    if let Some(secured) = &mut secured {
-        secured.write(&mut tx).await?;
+    let none = BTreeSet::new();
+    let access = stock.as_mut().map_or(Stock::Unlocked(&none), Stock::Locked);
+    let (mut steps, writes) = apply(&mut tx, &[change], Locked::Wait, access).await?;
+    let (step, drawn_on) = (steps.pop().unwrap_or(Step::NoRow), writes.places_drawn_on());
+    if let Some(stock) = &mut stock {
+        stock.write(&mut tx).await?;
+    } else if let Step::Done(Ok(answer)) = &step
+        && !stock::short(&mut tx, &drawn_on).await?.is_empty()
+    {
+        tx.rollback().await?;
+        return Ok(Step::NeedsStock(change.lines(&answer.value)?));
+    }
+    if let Action::Ship(_) = change.action
+        && let Some(refusal) = overdrawn(&mut tx, &drawn_on, &writes).await?
+    {
+        tx.rollback().await?;
+        return Ok(Step::Done(Err(refusal.into())));
     }
     tx.commit().await?;
-    if let Some(secured) = secured {
-        secured.note_committed(store);
+    if let Some(stock) = stock {
+        stock.note_committed(store);
     }
     note_freed(store, &step);
     Ok(step)
+}
+
+/// A count may have found fewer units than are committed. No more than those can be shipped.
+async fn overdrawn(
+    tx: &mut Transaction<'_>,
+    places: &[Place],
+    writes: &Writes,
+) -> Result<Option<Refusal>, Error> {
+    let counts = counts::at(tx, places).await?;
+    let overdrawn = counts.iter().find(|(_, count)| count.on_hand < 0);
+    Ok(overdrawn.map(|(&place, count)| Refusal::BelowZero {
+        on_hand: unsigned(count.on_hand - writes.committed_change(place)),
+    }))
 }
 
 async fn apply(
     tx: &mut Transaction<'_>,
     changes: &[&Transition],
     locked: Locked,
-    mut secured: Option<&mut Secured>,
-) -> Result<Vec<Step>, Error> {
+    mut stock: Stock<'_>,
+) -> Result<(Vec<Step>, Writes), Error> {
     let ids: Vec<_> = changes.iter().map(|change| change.reservation).collect();
     let keys: Vec<_> = changes.iter().map(|change| change.key.id).collect();
     let (mut records, any_key) = reservations::lock_for(tx, &ids, &keys, locked).await?;
-    // An attempt that committed during that statement has ended the hold, unless it extended it.
+    // An attempt that committed during that statement has ended the hold, unless it changed it.
+    let keeps_hold =
+        |it: &&Transition| matches!(it.action, Action::Extend { .. } | Action::Change { .. });
     let may_be_replay = any_key
         || records.values().any(|record| record.state != State::Held)
-        || changes.iter().any(|change| matches!(change.action, Action::Extend { .. }));
+        || changes.iter().any(keeps_hold);
     let used = if may_be_replay { requests::read(tx, &keys).await? } else { Requests::new() };
 
     let mut writes = Writes::default();
     let step = |change: &&Transition| {
         let Some(record) = records.remove(&change.reservation) else { return Step::NoRow };
         if let Some(earlier) = used.get(&change.key.id).or(writes.requests.get(&change.key.id)) {
-            return Step::Done(record.replayed(earlier.fingerprint == change.fingerprint));
+            return Step::Done(change.replayed(&record, earlier));
         }
-        let next = match (change.decide(&record), secured.as_deref_mut()) {
-            (Ok(Decision::Becomes(next)), _) => Ok(next),
-            (Ok(Decision::NeedsStock(lines)), None) => return Step::NeedsStock(lines),
-            (Ok(Decision::NeedsStock(lines)), Some(secured)) => {
-                let taken = secured.take(record.shop, &lines);
-                taken.map(|allocations| record.claimed_late(allocations)).map_err(Error::from)
+        match decide(change, &record, &mut stock) {
+            Ok(Decision::NeedsStock(lines)) => Step::NeedsStock(lines),
+            Ok(Decision::Becomes(next)) => {
+                let outcome = next.answer();
+                writes.requests.insert(change.key.id, change.request());
+                writes.add(Some(record), next, &change.key.text);
+                Step::Done(outcome)
             }
-            (Err(error), _) => Err(error),
-        };
-        Step::Done(next.and_then(|next| {
-            let outcome = next.answer();
-            writes.requests.insert(change.key.id, change.request());
-            writes.add(Some(record), next, &change.key.text);
-            outcome
-        }))
+            Err(error) => Step::Done(Err(error)),
+        }
     };
     let steps = changes.iter().map(step).collect();
     writes.send(tx).await?;
-    Ok(steps)
+    Ok((steps, writes))
+}
+
+/// The model's decision, with units found for it if the stock is locked.
+fn decide(change: &Transition, record: &Record, stock: &mut Stock<'_>) -> Result<Decision, Error> {
+    let is_claim = matches!(change.action, Action::Claim { .. });
+    let draws_on_stock = is_claim || matches!(change.action, Action::Ship(_));
+    let lines = match (change.decide(record)?, &*stock) {
+        (Decision::NeedsStock(lines), _) => lines,
+        (Decision::Becomes(_), Stock::Locked(_)) if is_claim => change.lines(record)?,
+        (Decision::Becomes(_), Stock::Unlocked(short))
+            if draws_on_stock && record.places().any(|place| short.contains(&place)) =>
+        {
+            change.lines(record)?
+        }
+        (decision, _) => return Ok(decision),
+    };
+    match stock {
+        Stock::Locked(stock) if stock.covers(record.shop, &lines) => {
+            Ok(Decision::Becomes(change.with_units(record, stock.exchange(record, &lines))?))
+        }
+        _ => Ok(Decision::NeedsStock(lines)),
+    }
 }
 
 fn note_freed(store: &Store, step: &Step) {

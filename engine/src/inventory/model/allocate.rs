@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::cart::Line;
+use super::error::Shortage;
 use super::ids::{ItemId, LocationId, Place, ShopId};
 use super::stock::Counts;
 
@@ -23,30 +24,28 @@ pub struct Allocation {
     pub quantity: u32,
     /// How many of them were claimed.
     pub claimed: u32,
+    /// How many of the claimed units are still to be shipped.
+    #[serde(default)]
+    pub committed: u32,
+    /// How many of the claimed units were put back on sale.
+    #[serde(default)]
+    pub cancelled: u32,
 }
 
 impl Allocation {
     fn new(place: Place, quantity: u32) -> Self {
-        Self { item: place.item, location: place.location, quantity, claimed: 0 }
+        let Place { item, location, .. } = place;
+        Self { item, location, quantity, claimed: 0, committed: 0, cancelled: 0 }
+    }
+
+    /// Claimed units that were not cancelled.
+    pub(crate) fn sold(&self) -> u32 {
+        self.claimed.saturating_sub(self.cancelled)
     }
 
     pub(crate) fn place(&self, shop: ShopId) -> Place {
         Place { shop, item: self.item, location: self.location }
     }
-}
-
-/// A line that could not be filled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "service", derive(utoipa::ToSchema))]
-#[non_exhaustive]
-pub struct Shortage {
-    /// The line's item.
-    #[cfg_attr(feature = "service", schema(value_type = u64))]
-    pub item: ItemId,
-    /// The sum of the item's lines.
-    pub requested: u32,
-    /// The most that the line could have had at that moment.
-    pub available: u32,
 }
 
 /// A number of units at each place.
@@ -113,7 +112,9 @@ impl Units {
                 }
             }
             if available < line.quantity {
-                shortages.push(Shortage { item: line.item, requested: line.quantity, available });
+                let never_stocked = !line.places(shop).any(|place| self.0.contains_key(&place));
+                let (item, requested) = (line.item, line.quantity);
+                shortages.push(Shortage { item, requested, available, never_stocked });
             }
         }
         if shortages.is_empty() { Ok(plan) } else { Err(shortages) }

@@ -1,13 +1,15 @@
 //! What a buyer asks for, checked and put in one canonical form.
 
 use std::collections::btree_map::{BTreeMap, Entry};
+use std::fmt::Write;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::ids::{ItemId, Key, LocationId, Place, ShopId};
-use crate::inventory::Error;
+use super::error::Error;
+use super::ids::{ItemId, LocationId, Place, RowId, ShopId};
+use super::key::Key;
 
 pub(crate) const MAX_LINES: usize = 100;
 const MAX_LOCATIONS: usize = 20;
@@ -54,6 +56,24 @@ impl Line {
 pub(crate) struct Cart {
     pub(crate) lines: Vec<Line>,
     pub(crate) ttl_ms: u64,
+    /// The lines of the reserve, once a change has replaced them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    first_lines: Option<Vec<Line>>,
+}
+
+impl Cart {
+    pub(crate) fn changed_to(&self, lines: Vec<Line>) -> Self {
+        Self { lines, ttl_ms: self.ttl_ms, first_lines: Some(self.first_lines().to_vec()) }
+    }
+
+    /// Whether a reserve of `other` is the one that made this cart.
+    pub(crate) fn began_as(&self, other: &Self) -> bool {
+        self.first_lines() == other.first_lines() && self.ttl_ms == other.ttl_ms
+    }
+
+    fn first_lines(&self) -> &[Line] {
+        self.first_lines.as_ref().unwrap_or(&self.lines)
+    }
 }
 
 /// A checked request to reserve.
@@ -82,8 +102,18 @@ impl Order {
         ttl: Duration,
     ) -> Result<Self, Error> {
         let key = Key::of_reservation(shop, key)?;
-        let cart = Cart { lines: merge(lines)?, ttl_ms: checked_ttl_ms(ttl)? };
+        let cart = Cart { lines: merge(lines)?, ttl_ms: checked_ttl_ms(ttl)?, first_lines: None };
         Ok(Self { shop, key, cart, decided: None })
+    }
+
+    /// Names the key and the cart together: a refusal of one cart says nothing about another.
+    pub(crate) fn refusal_id(&self) -> RowId {
+        RowId::hash(&format!(
+            "{}:{}{}",
+            self.key.id.hex(),
+            self.cart.ttl_ms,
+            text_of(&self.cart.lines)
+        ))
     }
 
     /// The lines to find units for.
@@ -98,6 +128,16 @@ impl Order {
     pub(crate) fn places(&self) -> impl Iterator<Item = Place> {
         self.wanted().iter().flat_map(|line| line.places(self.shop))
     }
+}
+
+/// For hashes that are stored, so it must never change.
+pub(crate) fn text_of(lines: &[Line]) -> String {
+    let mut text = String::new();
+    for Line { item, quantity, locations, split } in lines {
+        let _ = write!(text, ":{item}={quantity},{split}");
+        locations.iter().for_each(|location| _ = write!(text, ",{location}"));
+    }
+    text
 }
 
 pub(crate) fn checked_ttl_ms(ttl: Duration) -> Result<u64, Error> {
@@ -122,7 +162,7 @@ pub(crate) fn add_quantity(item: ItemId, sum: u32, quantity: u32) -> Result<u32,
 }
 
 /// Two lines for one item would select the same pool rows, so they become one.
-fn merge(lines: &[Line]) -> Result<Vec<Line>, Error> {
+pub(crate) fn merge(lines: &[Line]) -> Result<Vec<Line>, Error> {
     check_line_count(lines.len())?;
     let mut merged = BTreeMap::new();
     for line in lines {

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::cart::{Decided, Line, Order};
-use super::ids::{Item, Key, RowId};
+use super::ids::{Item, RowId};
+use super::key::Key;
 use super::request::{Request, Requests};
 use super::reservation::{Record, State};
 
@@ -41,7 +42,7 @@ impl Record {
             State::Held | State::Expired => (0, Some(self.expires_at)),
             State::Revoked => (1, None),
             State::Released => (2, None),
-            State::Claimed => (3, None),
+            State::Claimed | State::Cancelled => (3, None),
         }
     }
 
@@ -80,7 +81,7 @@ impl Record {
     /// As a store whose clock says `now` keeps it.
     pub(crate) fn seen_at(&self, now: Timestamp) -> Self {
         let record = Self { now, ..self.clone() };
-        Self { state: record.state_now(), ..record }
+        if record.is_overdue() { Self { state: State::Expired, ..record } } else { record }
     }
 
     /// The reserve that makes this held reservation.

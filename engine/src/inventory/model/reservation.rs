@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::allocate::{Allocation, units_of};
 use super::cart::{Cart, Order};
-use super::ids::{Key, Place, ShopId};
-use crate::inventory::Error;
+use super::error::{Error, Refusal};
+use super::ids::{Place, ShopId};
+use super::key::Key;
 
 /// Where a reservation stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,7 +19,7 @@ use crate::inventory::Error;
 pub enum State {
     /// Its units are set aside until it expires.
     Held,
-    /// Its claimed units have left the stock, and the others are free again.
+    /// Its claimed units are sold, and the others are free again.
     Claimed,
     /// The caller gave its units back.
     Released,
@@ -26,6 +27,23 @@ pub enum State {
     Expired,
     /// A forced cut in stock ended it.
     Revoked,
+    /// It was claimed, and all of those units were then put back on sale.
+    // It is stored as `Claimed`, which every release can read.
+    Cancelled,
+}
+
+impl State {
+    /// The refusal of a request that needs a live hold.
+    pub(crate) fn refusal(self) -> Option<Refusal> {
+        match self {
+            Self::Held => None,
+            Self::Claimed => Some(Refusal::AlreadyClaimed),
+            Self::Released => Some(Refusal::AlreadyReleased),
+            Self::Expired => Some(Refusal::Expired),
+            Self::Revoked => Some(Refusal::Revoked),
+            Self::Cancelled => Some(Refusal::AlreadyCancelled),
+        }
+    }
 }
 
 /// A cart's hold on stock.
@@ -35,7 +53,7 @@ pub enum State {
 pub struct Reservation {
     /// The key that it was reserved with.
     pub key: String,
-    /// Its state now. A retry of an old reserve may find it no longer held.
+    /// Its state now.
     pub state: State,
     /// Its units, by item and then in order of preference.
     pub allocations: Vec<Allocation>,
@@ -92,7 +110,11 @@ impl Record {
     }
 
     pub(crate) fn state_now(&self) -> State {
-        if self.is_overdue() { State::Expired } else { self.state }
+        match self.state {
+            State::Held if self.is_overdue() => State::Expired,
+            State::Claimed if self.allocations.iter().all(|it| it.sold() == 0) => State::Cancelled,
+            state => state,
+        }
     }
 
     pub(crate) fn places(&self) -> impl Iterator<Item = Place> {
@@ -101,6 +123,14 @@ impl Record {
 
     pub(crate) fn units(&self) -> impl Iterator<Item = (Place, u64)> {
         units_of(self.shop, &self.allocations)
+    }
+
+    /// The units at each place that it keeps from other buyers: held, overdue or not, or sold.
+    pub(crate) fn units_kept(&self) -> impl Iterator<Item = (Place, u64)> {
+        self.allocations.iter().map(|part| {
+            let units = if self.state == State::Held { part.quantity } else { part.sold() };
+            (part.place(self.shop), units.into())
+        })
     }
 
     pub(crate) fn view(self) -> Reservation {
@@ -117,15 +147,16 @@ impl Record {
         Ok(Answer { value: self.clone(), replayed: false })
     }
 
-    /// What a late claim makes of it, with units that were found in free stock.
-    pub(crate) fn claimed_late(&self, mut allocations: Vec<Allocation>) -> Self {
-        allocations.iter_mut().for_each(|part| part.claimed = part.quantity);
-        Self { state: State::Claimed, allocations, ..self.clone() }
+    /// The answer to another reserve with this key. Success means that the units are the buyer's.
+    pub(crate) fn reserved_again(&self, order: &Order) -> Outcome {
+        let answer = self.replayed(self.cart.began_as(&order.cart))?;
+        // A cut-over's copy is no buyer.
+        self.lost().filter(|_| order.decided.is_none()).map_or(Ok(answer), |why| Err(why.into()))
     }
 
-    /// The answer to another reserve with this key.
-    pub(crate) fn reserved_again(&self, order: &Order) -> Outcome {
-        self.replayed(self.cart == order.cart)
+    /// Why its units are no longer the buyer's, if they are not.
+    pub(crate) fn lost(&self) -> Option<Refusal> {
+        self.state_now().refusal().filter(|refusal| *refusal != Refusal::AlreadyClaimed)
     }
 
     pub(crate) fn replayed(&self, same_content: bool) -> Outcome {

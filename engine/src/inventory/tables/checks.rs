@@ -2,21 +2,25 @@
 
 use sqlx::{Error, Row};
 
-use super::counts::on_hand;
+use super::counts::{committed, unsold};
 use super::sql::{self, MAX_LIST, PLACE, number, same_place};
+use super::values;
 use crate::inventory::model::ids::{Place, RowId};
 use crate::inventory::model::stock::Count;
 use crate::tagging::Pool;
 
 /// Everything that is stored about one place.
 #[derive(Debug)]
-pub(crate) struct Books {
+pub(crate) struct StoredLevel {
     pub(crate) place: Place,
     pub(crate) count: Count,
     pub(crate) headroom: i64,
     pub(crate) balance: i64,
     /// Of the folded entries, pruned ones included.
     pub(crate) ledger_sum: i64,
+    /// Of all entries, pruned ones included.
+    pub(crate) ledger_committed: i64,
+    pub(crate) short: bool,
     /// Pool rows with ids outside the stock row's range.
     pub(crate) stray_units: u64,
     /// Held quantities that no held reservation has.
@@ -25,7 +29,7 @@ pub(crate) struct Books {
     pub(crate) stray_claims: u64,
 }
 
-pub(crate) async fn books(pool: &Pool, places: &[Place]) -> Result<Vec<Books>, Error> {
+pub(crate) async fn levels(pool: &Pool, places: &[Place]) -> Result<Vec<StoredLevel>, Error> {
     let units = format!("SELECT COUNT(*) FROM reservation_units AS u WHERE {}", same_place("u"));
     let holds = format!("FROM reserved_quantities AS q WHERE {}", same_place("q"));
     let ledger =
@@ -46,26 +50,59 @@ pub(crate) async fn books(pool: &Pool, places: &[Place]) -> Result<Vec<Books>, E
             AND {}) = 0), \
          (SELECT COUNT(*) {ledger} AND l.reason = 'claim' AND (SELECT COUNT(*) FROM reservation_records AS r \
             WHERE r.id = l.source_id AND r.created_at <= l.recorded_at \
-            AND NOT (r.state = 'claimed' AND r.updated_at = l.recorded_at AND {})) > 0) \
+            AND NOT (r.state = 'claimed' AND r.updated_at = l.recorded_at AND {})) > 0), \
+         {}, pruned_committed + (SELECT COALESCE(SUM(l.committed), 0) {ledger}), short \
          FROM reservation_stock AS s WHERE {}",
-        on_hand(),
+        unsold(),
         allocates("'quantity', q.quantity"),
         allocates("'claimed', -l.delta"),
+        committed(),
         sql::is_any(places),
     );
     let read = |row| {
-        let (on_hand, pooled, held) = (number(row, 3)?, number(row, 4)?, number(row, 5)?);
-        Ok(Books {
+        let (unsold, committed): (i64, i64) = (number(row, 3)?, number(row, 12)?);
+        let (on_hand, pooled, held) = (unsold + committed, number(row, 4)?, number(row, 5)?);
+        Ok(StoredLevel {
             place: sql::place(row)?,
-            count: Count { on_hand, pooled, held, overdue: 0 },
+            count: Count { on_hand, pooled, held, committed, ..Count::default() },
             headroom: number(row, 6)?,
             balance: number(row, 7)?,
             ledger_sum: number(row, 8)?,
             stray_units: number(row, 9)?,
             stray_holds: number(row, 10)?,
             stray_claims: number(row, 11)?,
+            ledger_committed: number(row, 13)?,
+            short: number::<u8>(row, 14)? == 1,
         })
     };
+    sql::read(pool, select).await?.iter().map(read).collect()
+}
+
+/// The reservations at these places whose committed or cancelled units differ from the ledger's.
+pub(crate) async fn misstated(
+    pool: &Pool,
+    places: &[Place],
+) -> Result<Vec<(Place, String)>, Error> {
+    let select = format!(
+        "SELECT s.shop_id, a.item, a.location, r.reservation_key FROM (\
+            SELECT l.shop_id, inventory_item_id, inventory_group_id, source_id, \
+                SUM(committed) AS committed, SUM(IF(reason = 'cancel', delta, 0)) AS cancelled \
+            FROM (SELECT * FROM reservation_ledger FORCE INDEX (PRIMARY) WHERE {}) AS l \
+            STRAIGHT_JOIN reservation_records AS r ON r.id = source_id AND r.created_at <= recorded_at \
+            WHERE committed <> 0 OR reason = 'cancel' OR r.unshipped OR r.amended_at IS NOT NULL \
+            GROUP BY 1, 2, 3, 4) AS g \
+         STRAIGHT_JOIN reservation_stock AS s ON {} \
+         STRAIGHT_JOIN reservation_records AS r ON r.id = g.source_id \
+         JOIN JSON_TABLE(r.allocations, '$[*]' COLUMNS (\
+            item BIGINT UNSIGNED PATH '$.item', location BIGINT UNSIGNED PATH '$.location', \
+            committed BIGINT PATH '$.committed', cancelled BIGINT PATH '$.cancelled')) AS a \
+         WHERE a.item = s.inventory_item_id AND a.location = s.inventory_group_id \
+         AND (s.pruned_until IS NULL OR s.pruned_until < r.updated_at) \
+         AND (COALESCE(a.committed, 0) <> g.committed OR COALESCE(a.cancelled, 0) <> g.cancelled)",
+        sql::is_any(places),
+        same_place("g"),
+    );
+    let read = |row| Ok((sql::place(row)?, row.try_get_unchecked(3)?));
     sql::read(pool, select).await?.iter().map(read).collect()
 }
 
@@ -85,6 +122,7 @@ pub(crate) async fn next_reservations(
     from: RowId,
     limit: u64,
 ) -> Result<(u64, Option<RowId>), Error> {
+    let from = values::id(from);
     let select = format!(
         "SELECT COUNT(*), COALESCE(MAX(id), {from}) FROM \
          (SELECT id FROM reservation_records WHERE id >= {from} ORDER BY id LIMIT {limit}) AS page"
@@ -108,6 +146,7 @@ pub(crate) async fn unbacked(
     first: RowId,
     last: RowId,
 ) -> Result<Vec<Unbacked>, Error> {
+    let (first, last) = (values::id(first), values::id(last));
     let here = "t.shop_id = r.shop_id AND t.inventory_item_id = a.item \
                 AND t.inventory_group_id = a.location";
     let select = format!(

@@ -80,6 +80,7 @@ pub(crate) async fn key_of_change(
     request: RowId,
     age: Duration,
 ) -> Result<Option<String>, Error> {
+    let request = values::id(request);
     // One transaction wrote both rows, which narrows a busy item's entries to a few.
     let select = format!(
         "SELECT request_key FROM reservation_ledger, \

@@ -6,7 +6,7 @@ use sqlx::Error;
 
 use super::sql::{self, MAX_LIST, PLACE};
 use super::values;
-use crate::inventory::Allocation;
+use crate::inventory::model::allocate::Allocation;
 use crate::inventory::model::ids::{Place, RowId};
 use crate::inventory::model::reservation::{Record, State};
 use crate::tagging::Transaction;
@@ -32,6 +32,7 @@ pub(crate) async fn insert<'r>(
     let into = format!("reserved_quantities ({PLACE}, expires_at, reservation_id, quantity)");
     for chunk in rows(records).chunks(MAX_LIST) {
         let rows = chunk.iter().map(|(place, deadline, id, quantity)| {
+            let (place, id) = (values::place(*place), values::id(*id));
             format!("{place}, {}, {id}, {quantity}", values::time(*deadline))
         });
         sql::insert(tx, &into, rows).await?;
@@ -43,7 +44,8 @@ pub(crate) async fn insert<'r>(
 pub(crate) async fn delete(tx: &mut Transaction<'_>, records: &[Record]) -> Result<(), Error> {
     for chunk in rows(records).chunks(MAX_LIST) {
         let keys = Vec::from_iter(chunk.iter().map(|(place, deadline, id, _)| {
-            (format!("{place}, TIMESTAMP{}", values::time(*deadline)), id)
+            let start = format!("{}, TIMESTAMP{}", values::place(*place), values::time(*deadline));
+            (start, values::id(*id))
         }));
         let delete = format!(
             "DELETE /*+ INDEX(reserved_quantities PRIMARY) */ FROM reserved_quantities WHERE {}",
@@ -67,18 +69,27 @@ pub(crate) async fn overdue(
     sql::ids(&sql::rows(tx, select).await?)
 }
 
-/// The newest reservations at a place, with no lock. Each holds a unit or more, so `units` of
-/// them are enough to free that many.
-pub(crate) async fn newest(
+/// Each reservation at a place that has not expired, with its units there. It takes no lock.
+pub(crate) async fn oldest_first(
     tx: &mut Transaction<'_>,
     place: Place,
-    units: u64,
-) -> Result<Vec<RowId>, Error> {
+) -> Result<Vec<(RowId, u64)>, Error> {
     let select = format!(
-        "SELECT r.id FROM (SELECT reservation_id FROM reserved_quantities WHERE {}) AS q \
+        "SELECT r.id, q.quantity FROM (SELECT reservation_id, quantity FROM reserved_quantities \
+         WHERE {} AND expires_at > UTC_TIMESTAMP(6)) AS q \
          STRAIGHT_JOIN reservation_records AS r ON r.id = q.reservation_id \
-         ORDER BY r.created_at DESC, r.id DESC LIMIT {units}",
+         ORDER BY r.created_at, r.id",
         sql::is(place),
     );
-    sql::ids(&sql::rows(tx, select).await?)
+    let read = |row| Ok((sql::id(row, 0)?, sql::number(row, 1)?));
+    sql::rows(tx, select).await?.iter().map(read).collect()
+}
+
+/// Waits for the transactions that are ending holds at a place. Later ones wait for this one.
+pub(crate) async fn lock_all(tx: &mut Transaction<'_>, place: Place) -> Result<(), Error> {
+    let select = format!(
+        "SELECT SUM(quantity) FROM reserved_quantities FORCE INDEX (PRIMARY) WHERE {} FOR UPDATE",
+        sql::is(place),
+    );
+    sql::rows(tx, select).await.map(drop)
 }

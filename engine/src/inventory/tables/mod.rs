@@ -9,11 +9,16 @@
 pub(super) mod checks;
 pub(crate) mod counts;
 pub(crate) mod cutover;
+pub(super) mod deltas;
 pub(super) mod holds;
 pub(crate) mod ledger;
+pub(super) mod lists;
+pub(super) mod refusals;
 pub(crate) mod requests;
 pub(crate) mod reservations;
 pub(super) mod schema;
+pub(super) mod server;
+pub(super) mod sessions;
 pub(crate) mod sql;
 pub(crate) mod stock;
 pub(super) mod units;

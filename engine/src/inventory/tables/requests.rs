@@ -1,4 +1,4 @@
-//! `reservation_requests`: the keys of claims, releases, extensions and changes in stock.
+//! `reservation_requests`: the keys of all writes but reserves.
 
 use std::time::Duration;
 
@@ -15,16 +15,17 @@ pub(crate) async fn read(tx: &mut Transaction<'_>, ids: &[RowId]) -> Result<Requ
     if ids.is_empty() {
         return Ok(Requests::new());
     }
-    select(tx, &format!("id IN ({})", sql::list(ids))).await
+    select(tx, &sql::is_any_id(ids)).await
 }
 
 /// The next keys that were used less than `age` ago, in the order of their ids.
 pub(crate) async fn page(pool: &Pool, from: RowId, age: Duration) -> Result<Requests, Error> {
+    let from = values::id(from);
     let young = format!("created_at > {}", sql::ago(age));
     select(pool, &format!("id >= {from} AND {young} ORDER BY id LIMIT {MAX_LIST}")).await
 }
 
-async fn select<'c>(from: impl Reader<'c>, filter: &str) -> Result<Requests, Error> {
+async fn select(from: impl Reader, filter: &str) -> Result<Requests, Error> {
     let select = format!(
         "SELECT id, shop_id, fingerprint, result FROM reservation_requests \
          FORCE INDEX (PRIMARY) WHERE {filter}"
@@ -39,6 +40,7 @@ async fn select<'c>(from: impl Reader<'c>, filter: &str) -> Result<Requests, Err
 pub(crate) async fn insert(tx: &mut Transaction<'_>, requests: &Requests) -> Result<(), Error> {
     let rows = requests.iter().map(|(id, Request { shop, fingerprint, result })| {
         let result = result.as_ref().map_or_else(|| "NULL".to_owned(), values::json);
+        let (id, fingerprint) = (values::id(*id), values::id(*fingerprint));
         format!("{id}, {shop}, {fingerprint}, {result}, UTC_TIMESTAMP(6)")
     });
     sql::insert(tx, "reservation_requests (id, shop_id, fingerprint, result, created_at)", rows)

@@ -6,22 +6,51 @@ use std::time::Duration;
 use sqlx::mysql::MySqlRow;
 use sqlx::{Error, Row};
 
-use super::sql::{self, Locked, MAX_LIST, Reader};
-use super::values;
-use crate::inventory::model::ids::{Key, RowId, ShopId};
+use super::sql::{self, Locked, MAX_LIST, Reader, is_any_id};
+use super::{refusals, values};
+use crate::inventory::model::allocate::Allocation;
+use crate::inventory::model::ids::{RowId, ShopId};
+use crate::inventory::model::key::Key;
 use crate::inventory::model::reservation::{Record, State};
 use crate::tagging::{Pool, Transaction};
 
 pub(crate) type Records = BTreeMap<RowId, Record>;
 
-pub(crate) async fn read<'c>(from: impl Reader<'c>, ids: &[RowId]) -> Result<Records, Error> {
-    sql::read(from, select("", &is_any(ids))).await?.iter().map(decode).collect()
+pub(crate) async fn read(from: impl Reader, ids: &[RowId]) -> Result<Records, Error> {
+    sql::read(from, select("", &is_any_id(ids))).await?.iter().map(decode).collect()
 }
 
 /// The next reservations in the order of their ids.
 pub(crate) async fn page(pool: &Pool, from: RowId) -> Result<Records, Error> {
+    let from = values::id(from);
     let select = select("", &format!("id >= {from} ORDER BY id LIMIT {MAX_LIST}"));
     sql::read(pool, select).await?.iter().map(decode).collect()
+}
+
+/// The names under which reserves may have been answered before.
+#[derive(Default)]
+pub(crate) struct ReserveIds {
+    pub(crate) reservations: Vec<RowId>,
+    pub(crate) refusals: Vec<RowId>,
+}
+
+impl ReserveIds {
+    /// An expression for how many of them are in use.
+    pub(super) fn count(&self) -> String {
+        if self.reservations.is_empty() {
+            return "0".to_owned();
+        }
+        format!(
+            "(SELECT COUNT(*) FROM reservation_records WHERE {}) + (SELECT COUNT(*) FROM {})",
+            is_any_id(&self.reservations),
+            refusals::recent(&self.refusals),
+        )
+    }
+
+    pub(crate) async fn any_in_use(&self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
+        let row = sql::rows(tx, format!("SELECT {}", self.count())).await?.pop();
+        Ok(sql::number::<u64>(&row.ok_or(Error::RowNotFound)?, 0)? > 0)
+    }
 }
 
 /// Locks the rows in key order.
@@ -43,18 +72,14 @@ pub(crate) async fn lock_for(
     keys: &[RowId],
     locked: Locked,
 ) -> Result<(Records, bool), Error> {
-    let used = format!(", (SELECT COUNT(*) FROM reservation_requests WHERE {})", is_any(keys));
+    let used = format!(", (SELECT COUNT(*) FROM reservation_requests WHERE {})", is_any_id(keys));
     let rows = sql::rows(tx, locking(&used, ids, locked)).await?;
     let used: u64 = rows.first().map_or(Ok(0), |row| sql::number(row, 9))?;
     Ok((rows.iter().map(decode).collect::<Result<_, _>>()?, used > 0))
 }
 
-fn is_any(ids: &[RowId]) -> String {
-    format!("id IN ({})", sql::list(ids))
-}
-
 fn locking(more_columns: &str, ids: &[RowId], locked: Locked) -> String {
-    select(more_columns, &format!("{} ORDER BY id {locked}", is_any(ids)))
+    select(more_columns, &format!("{} ORDER BY id {}", is_any_id(ids), locked.clause()))
 }
 
 fn select(more_columns: &str, filter: &str) -> String {
@@ -85,11 +110,30 @@ fn decode(row: &MySqlRow) -> Result<(RowId, Record), Error> {
 fn state(state: State) -> &'static str {
     match state {
         State::Held => "'held'",
-        State::Claimed => "'claimed'",
+        State::Claimed | State::Cancelled => "'claimed'",
         State::Released => "'released'",
         State::Expired => "'expired'",
         State::Revoked => "'revoked'",
     }
+}
+
+/// Counts of zero are left out, which keeps the usual row as short as it can be.
+fn allocations(record: &Record) -> String {
+    let part =
+        |Allocation { item, location, quantity, claimed, committed, cancelled }: &Allocation| {
+            let rest = match (committed, cancelled) {
+                (0, 0) => String::new(),
+                _ => format!(r#","committed":{committed},"cancelled":{cancelled}"#),
+            };
+            format!(
+                r#"{{"item":{item},"location":{location},"quantity":{quantity},"claimed":{claimed}{rest}}}"#
+            )
+        };
+    format!("'[{}]'", sql::join(record.allocations.iter().map(part), ","))
+}
+
+fn is_unshipped(record: &Record) -> bool {
+    record.allocations.iter().any(|part| part.committed > 0)
 }
 
 /// Inserts in key order, so that two batches with the same keys cannot deadlock.
@@ -98,7 +142,8 @@ pub(crate) async fn insert(tx: &mut Transaction<'_>, records: &Records) -> Resul
         created_at, updated_at, expires_at)";
     let rows = records.iter().map(|(id, record)| {
         let (shop, key, state) = (record.shop, values::text(&record.key.text), state(record.state));
-        let (cart, allocations) = (values::json(&record.cart), values::json(&record.allocations));
+        let (cart, allocations) = (values::json(&record.cart), allocations(record));
+        let id = values::id(*id);
         let [created, now, deadline] =
             [record.created_at, record.now, record.expires_at].map(values::time);
         format!("{id}, {shop}, {key}, {state}, {cart}, {allocations}, {created}, {now}, {deadline}")
@@ -116,12 +161,24 @@ pub(crate) async fn save(
         return Ok(());
     }
     let differ = |test: fn((&Record, &Record)) -> bool| before.iter().zip(after).any(test);
+    // A claim's ledger entries are found by `updated_at`. Only one claim is amended at a time.
+    let time = if before.iter().all(|it| it.state == State::Claimed) {
+        "amended_at"
+    } else {
+        "updated_at"
+    };
     let mut changes = vec![
         assign("state", after, |record| state(record.state).to_owned()),
-        assign("updated_at", after, |record| values::time(record.now).to_string()),
+        assign(time, after, |record| values::time(record.now).to_string()),
     ];
     if differ(|(old, new)| old.allocations != new.allocations) {
-        changes.push(assign("allocations", after, |record| values::json(&record.allocations)));
+        changes.push(assign("allocations", after, allocations));
+    }
+    if differ(|(old, new)| old.cart != new.cart) {
+        changes.push(assign("cart", after, |record| values::json(&record.cart)));
+    }
+    if differ(|(old, new)| is_unshipped(old) != is_unshipped(new)) {
+        changes.push(assign("unshipped", after, |it| u8::from(is_unshipped(it)).to_string()));
     }
     if differ(|(old, new)| old.expires_at != new.expires_at) {
         changes.push(assign("expires_at", after, |it| values::time(it.expires_at).to_string()));
@@ -130,7 +187,7 @@ pub(crate) async fn save(
         "UPDATE /*+ INDEX(reservation_records PRIMARY) */ reservation_records SET {} \
          WHERE id IN ({})",
         sql::list(changes),
-        sql::list(after.iter().map(|record| record.key.id)),
+        sql::id_list(after.iter().map(|record| record.key.id)),
     );
     sql::write(tx, update).await.map(drop)
 }
@@ -141,7 +198,10 @@ fn assign(column: &str, records: &[Record], value: fn(&Record) -> String) -> Str
     if values.iter().all(|value| *value == values[0]) {
         return format!("{column} = {}", values[0]);
     }
-    let cases = records.iter().zip(values).map(|(it, value)| format!("{} THEN {value}", it.key.id));
+    let cases = records
+        .iter()
+        .zip(values)
+        .map(|(it, value)| format!("{} THEN {value}", values::id(it.key.id)));
     format!("{column} = CASE id WHEN {} END", sql::join(cases, " WHEN "))
 }
 
@@ -154,11 +214,11 @@ pub(crate) async fn overdue(pool: &Pool) -> Result<Vec<RowId>, Error> {
     sql::ids(&sql::read(pool, select).await?)
 }
 
-/// Deletes some reservations that ended, and whose deadline passed, more than `age` ago.
+/// Deletes some reservations that last changed, and whose deadline passed, more than `age` ago.
 pub(crate) async fn prune(pool: &Pool, age: Duration) -> Result<u64, Error> {
     let old = format!(
         "state IN ('claimed', 'released', 'expired', 'revoked') \
-         AND expires_at < {ago} AND updated_at < {ago}",
+         AND expires_at < {ago} AND COALESCE(amended_at, updated_at) < {ago} AND NOT unshipped",
         ago = sql::ago(age),
     );
     sql::prune(pool, "reservation_records", "by_deadline", &old).await

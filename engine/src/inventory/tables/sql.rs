@@ -1,13 +1,15 @@
 //! The parts that statements share, running them, and reading their rows.
 
-use std::fmt::{self, Display, Write};
+use std::fmt::{Display, Write};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use sqlx::mysql::MySqlRow;
 use sqlx::{AssertSqlSafe, Error, Executor, MySql, Row};
 
+use super::values;
 use crate::inventory::model::ids::{ItemId, LocationId, Place, RowId, ShopId};
 use crate::tagging::{Pool, Transaction};
 
@@ -17,9 +19,38 @@ pub(super) const PLACE: &str = "shop_id, inventory_item_id, inventory_group_id";
 pub(crate) const MAX_LIST: usize = 500;
 const MAX_RUNS: usize = 64;
 
-/// A pool or a transaction.
-pub(crate) trait Reader<'c>: Executor<'c, Database = MySql> {}
-impl<'c, E: Executor<'c, Database = MySql>> Reader<'c> for E {}
+/// Something to run a SELECT on.
+pub(crate) trait Reader: Send {
+    fn select(&mut self, sql: String) -> BoxFuture<'_, Result<Vec<MySqlRow>, Error>>;
+}
+
+/// A read/write split may send a lone SELECT to a replica, whatever its shape. In a transaction it
+/// reaches the writer.
+impl Reader for &Pool {
+    fn select(&mut self, sql: String) -> BoxFuture<'_, Result<Vec<MySqlRow>, Error>> {
+        Box::pin(async move {
+            let mut tx = self.begin().await?;
+            let rows = rows(&mut tx, sql).await?;
+            tx.commit().await?;
+            Ok(rows)
+        })
+    }
+}
+
+impl Reader for &mut Transaction<'_> {
+    fn select(&mut self, sql: String) -> BoxFuture<'_, Result<Vec<MySqlRow>, Error>> {
+        self.fetch_all(AssertSqlSafe(sql))
+    }
+}
+
+/// A pool whose reads may be stale, and so need no transaction.
+pub(crate) struct Stale<'p>(pub(crate) &'p Pool);
+
+impl Reader for Stale<'_> {
+    fn select(&mut self, sql: String) -> BoxFuture<'_, Result<Vec<MySqlRow>, Error>> {
+        self.0.fetch_all(AssertSqlSafe(sql))
+    }
+}
 
 /// What a locking read does about a row that another transaction has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,12 +59,12 @@ pub(crate) enum Locked {
     Skip,
 }
 
-impl Display for Locked {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
+impl Locked {
+    pub(super) fn clause(self) -> &'static str {
+        match self {
             Self::Wait => "FOR UPDATE",
             Self::Skip => "FOR UPDATE SKIP LOCKED",
-        })
+        }
     }
 }
 
@@ -42,7 +73,15 @@ pub(super) fn is(Place { shop, item, location }: Place) -> String {
 }
 
 pub(super) fn is_any(places: &[Place]) -> String {
-    format!("({PLACE}) IN ({})", list(places.iter().map(|place| format!("({place})"))))
+    format!("({PLACE}) IN ({})", list(places.iter().map(|&it| format!("({})", values::place(it)))))
+}
+
+pub(super) fn id_list(ids: impl IntoIterator<Item = RowId>) -> String {
+    list(ids.into_iter().map(values::id))
+}
+
+pub(super) fn is_any_id(ids: &[RowId]) -> String {
+    format!("id IN ({})", id_list(ids.iter().copied()))
 }
 
 /// Matches whole primary keys. Each is the values of `columns`, and then that of `last`.
@@ -98,20 +137,19 @@ pub(super) fn now() -> String {
     micros("UTC_TIMESTAMP(6)")
 }
 
-/// The parentheses keep the usual ProxySQL rule, `^SELECT`, from sending the read to a replica.
-pub(super) async fn read<'c>(
-    from: impl Reader<'c>,
-    select: String,
-) -> Result<Vec<MySqlRow>, Error> {
-    rows(from, format!("({select})")).await
+pub(super) async fn read(mut from: impl Reader, select: String) -> Result<Vec<MySqlRow>, Error> {
+    from.select(select).await
 }
 
-pub(super) async fn rows<'c>(from: impl Reader<'c>, sql: String) -> Result<Vec<MySqlRow>, Error> {
-    from.fetch_all(AssertSqlSafe(sql)).await
+pub(super) async fn rows(tx: &mut Transaction<'_>, sql: String) -> Result<Vec<MySqlRow>, Error> {
+    tx.fetch_all(AssertSqlSafe(sql)).await
 }
 
 /// Gives the number of rows affected.
-pub(super) async fn write<'c>(to: impl Reader<'c>, sql: String) -> Result<u64, Error> {
+pub(super) async fn write<'c>(
+    to: impl Executor<'c, Database = MySql>,
+    sql: String,
+) -> Result<u64, Error> {
     Ok(to.execute(AssertSqlSafe(sql)).await?.rows_affected())
 }
 
@@ -132,6 +170,11 @@ pub(super) async fn insert(
 pub(super) fn number<T: std::str::FromStr>(row: &MySqlRow, column: usize) -> Result<T, Error> {
     let digits = row.try_get_unchecked::<Option<&str>, _>(column)?.unwrap_or("0");
     digits.parse().map_err(|_| Error::Decode(format!("{digits:?} is out of range").into()))
+}
+
+pub(super) fn nullable(row: &MySqlRow, column: usize) -> Result<Option<i64>, Error> {
+    let is_null = row.try_get_unchecked::<Option<&str>, _>(column)?.is_none();
+    (!is_null).then(|| number(row, column)).transpose()
 }
 
 /// From the first three columns.
@@ -161,7 +204,7 @@ pub(super) fn json<T: DeserializeOwned>(row: &MySqlRow, column: usize) -> Result
 pub(super) async fn prune(pool: &Pool, table: &str, index: &str, old: &str) -> Result<u64, Error> {
     let select =
         format!("SELECT id FROM {table} FORCE INDEX ({index}) WHERE {old} LIMIT {MAX_LIST}");
-    let ids = list(ids(&read(pool, select).await?)?);
+    let ids = id_list(ids(&read(pool, select).await?)?);
     if ids.is_empty() {
         return Ok(0);
     }

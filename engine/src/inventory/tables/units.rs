@@ -7,8 +7,10 @@ use std::ops::Range;
 use jiff::Timestamp;
 use sqlx::Error;
 
+use super::reservations::ReserveIds;
 use super::sql::{self, Locked, MAX_LIST, PLACE, number};
-use crate::inventory::model::ids::{Place, RowId};
+use super::values;
+use crate::inventory::model::ids::Place;
 use crate::tagging::Transaction;
 
 /// Unit ids at each place, in rising order.
@@ -25,7 +27,7 @@ pub(crate) struct Wanted {
 
 pub(crate) struct Found {
     pub(crate) ids: Ids,
-    /// Whether any of the keys has a reservation already.
+    /// Whether any of the reserves was answered before.
     pub(crate) any_key: bool,
     pub(crate) now: Timestamp,
 }
@@ -34,7 +36,7 @@ pub(crate) struct Found {
 pub(crate) async fn lock(
     tx: &mut Transaction<'_>,
     wanted: &[Wanted],
-    keys: &[RowId],
+    keys: &ReserveIds,
     locked: Locked,
 ) -> Result<Found, Error> {
     let mut found = Found { ids: Ids::new(), any_key: false, now: Timestamp::UNIX_EPOCH };
@@ -52,18 +54,22 @@ pub(crate) async fn lock(
 }
 
 /// Each branch has its own locking clause: one at the end would lock only the last.
-fn select(wanted: &[Wanted], keys: &[RowId], locked: Locked) -> String {
+fn select(wanted: &[Wanted], keys: &ReserveIds, locked: Locked) -> String {
+    let clause = locked.clause();
     let (mut pools, mut shared) = (Vec::new(), BTreeMap::<u64, Vec<String>>::new());
     for (index, Wanted { place, from_id, units }) in wanted.iter().enumerate() {
         // Waiting must go in the order of the places.
         if from_id.is_none() && locked == Locked::Skip {
-            shared.entry(*units).or_default().push(format!("ROW({index}, {place})"));
+            shared
+                .entry(*units)
+                .or_default()
+                .push(format!("ROW({index}, {})", values::place(*place)));
             continue;
         }
         let cursor = from_id.map(|id| format!(" AND id >= {id}")).unwrap_or_default();
         pools.push(format!(
             "(SELECT {index}, id, 0 FROM reservation_units FORCE INDEX (PRIMARY) \
-             WHERE {}{cursor} ORDER BY {PLACE}, id LIMIT {units} {locked})",
+             WHERE {}{cursor} ORDER BY {PLACE}, id LIMIT {units} {clause})",
             sql::is(*place),
         ));
     }
@@ -72,25 +78,20 @@ fn select(wanted: &[Wanted], keys: &[RowId], locked: Locked) -> String {
         format!(
             "(SELECT s.n, pool.id, 0 FROM (VALUES {}) AS s (n, {PLACE}), LATERAL (\
              SELECT id FROM reservation_units AS u FORCE INDEX (PRIMARY) \
-             WHERE {} LIMIT {units} {locked}) AS pool)",
+             WHERE {} LIMIT {units} {clause}) AS pool)",
             sql::list(places),
             sql::same_place("u"),
         )
     }));
-    let keys = match keys {
-        [] => format!("(SELECT -1, 0, {})", sql::now()),
-        _ => format!(
-            "(SELECT -1, COUNT(*), {} FROM reservation_records WHERE id IN ({}))",
-            sql::now(),
-            sql::list(keys),
-        ),
-    };
+    let keys = format!("(SELECT -1, {}, {})", keys.count(), sql::now());
     sql::join(pools.into_iter().chain([keys]), " UNION ALL ")
 }
 
 /// Deletes units that this transaction has locked.
 pub(crate) async fn delete(tx: &mut Transaction<'_>, ids: &Ids) -> Result<(), Error> {
-    let keys = ids.iter().flat_map(|(place, ids)| iter::repeat(place.to_string()).zip(ids));
+    let keys = ids
+        .iter()
+        .flat_map(|(place, ids)| iter::repeat(values::place(*place).to_string()).zip(ids));
     for chunk in Vec::from_iter(keys).chunks(MAX_LIST) {
         let delete = format!(
             "DELETE /*+ INDEX(reservation_units PRIMARY) */ FROM reservation_units WHERE {}",
@@ -101,12 +102,13 @@ pub(crate) async fn delete(tx: &mut Transaction<'_>, ids: &Ids) -> Result<(), Er
     Ok(())
 }
 
-pub(crate) async fn mint(
+pub(crate) async fn insert(
     tx: &mut Transaction<'_>,
     place: Place,
     ids: Range<i64>,
 ) -> Result<(), Error> {
-    let (into, place) = (format!("reservation_units ({PLACE}, id)"), place.to_string());
+    let (into, place) =
+        (format!("reservation_units ({PLACE}, id)"), values::place(place).to_string());
     sql::insert(tx, &into, ids.map(|id| format!("{place}, {id}"))).await
 }
 

@@ -8,17 +8,13 @@ use serde::Serialize;
 
 use crate::inventory::model::ids::{Place, RowId};
 
-/// The values of [`PLACE`](super::sql::PLACE).
-impl Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, {}, {}", self.shop, self.item, self.location)
-    }
+/// Three values: shop, item and location.
+pub(super) fn place(Place { shop, item, location }: Place) -> impl Display {
+    fmt::from_fn(move |f| write!(f, "{shop}, {item}, {location}"))
 }
 
-impl Display for RowId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "x'{:032x}'", self.0)
-    }
+pub(super) fn id(id: RowId) -> impl Display {
+    fmt::from_fn(move |f| write!(f, "x'{:032x}'", id.0))
 }
 
 /// Any text, whatever the connection's character set and `sql_mode`.

@@ -37,7 +37,10 @@ pub async fn hold(mysql: &mut MySqlConnection, carts: &[Cart]) {
     let (now, deadline) = (datetime(now), datetime(now + HOUR));
     let ids: Vec<_> = carts.iter().map(|cart| id("reserve", &cart.key)).collect();
 
-    let mut records = Sql::new("INSERT INTO reservation_records ");
+    let mut records = Sql::new(
+        "INSERT INTO reservation_records (id, shop_id, reservation_key, state, cart, allocations, \
+         created_at, updated_at, expires_at) ",
+    );
     records.push_values(carts.iter().zip(&ids), |mut row, (cart, id)| {
         let line =
             |item| format!(r#"{{"item":{item},"quantity":1,"locations":[1],"split":false}}"#);
@@ -85,7 +88,10 @@ pub async fn claim(mysql: &mut MySqlConnection, keys: &[String]) -> bool {
     });
     send(mysql, delete).await;
 
-    let mut entries = Sql::new("INSERT INTO reservation_ledger ");
+    let mut entries = Sql::new(
+        "INSERT INTO reservation_ledger (shop_id, inventory_item_id, inventory_group_id, \
+         recorded_at, source_id, reason, request_key, delta, folded) ",
+    );
     entries.push_values(&held, |mut row, held| {
         row.push("1").push_bind(held.item).push("1").push_bind(&now).push_bind(&held.id);
         row.push("'claim'").push_bind(held.key).push("-1, FALSE");

@@ -110,6 +110,34 @@ impl Database {
         killed
     }
 
+    /// The audit leaves these out, since an earlier release does not keep them.
+    pub async fn assert_running_totals(&self) {
+        let sum = |column: &str, table: &str, filter: &str| {
+            format!(
+                "(SELECT COALESCE(SUM({column}), 0) FROM {table} AS t WHERE {filter} AND \
+                 (t.shop_id, t.inventory_item_id, t.inventory_group_id) = \
+                 (s.shop_id, s.inventory_item_id, s.inventory_group_id))"
+            )
+        };
+        let wrong = format!(
+            "SELECT * FROM reservation_stock AS s WHERE headroom + returned + {} <> balance + {} - {} - {}",
+            sum("t.returned", "reservation_deltas", "TRUE"),
+            sum("delta", "reservation_ledger", "NOT folded"),
+            sum("1", "reservation_units", "TRUE"),
+            sum("quantity", "reserved_quantities", "TRUE"),
+        );
+        assert_eq!(self.rows(&wrong).await, [[""; 0]; 0]);
+    }
+
+    /// How many rows have been read from the database's tables.
+    pub async fn rows_read(&self) -> i64 {
+        self.number(
+            "SELECT SUM(count_fetch) FROM performance_schema.table_io_waits_summary_by_table \
+             WHERE object_schema = DATABASE()",
+        )
+        .await
+    }
+
     /// How often the user's statements failed with this error.
     pub async fn errors(&self, number: u16) -> i64 {
         self.number(&format!(

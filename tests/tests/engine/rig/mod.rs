@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 pub use database::Database;
 pub use general_log::GeneralLog;
 pub use mysqld::Mysqld;
-pub use proxysql::ProxySql;
+pub use proxysql::{ProxySql, Settings};
 pub use relay::{Cut, Relay};
 pub use service::{Client, Reply, Service, engine, outcome};
 pub use shop::*;

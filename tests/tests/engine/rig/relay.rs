@@ -79,11 +79,15 @@ async fn carry(
 ) -> std::io::Result<()> {
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let (mut request, mut answer, mut cut) = (vec![0; 1 << 16], vec![0; 1 << 16], None);
+    let mut wrote = false;
     loop {
         tokio::select! {
             length = client.read(&mut request) => {
                 let request = &request[..length?];
-                if request.ends_with(b"*/ COMMIT") {
+                // Reads have transactions too, and only one that has written is cut.
+                wrote = !request.ends_with(b"*/ BEGIN")
+                    && (wrote || request.windows(9).any(|bytes| bytes == b"*/ INSERT"));
+                if wrote && request.ends_with(b"*/ COMMIT") {
                     cut = next.lock().unwrap().take();
                 }
                 if request.is_empty() || cut == Some(Cut::Request) {

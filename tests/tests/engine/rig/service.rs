@@ -150,7 +150,8 @@ impl Client {
     /// At location 1.
     pub async fn set(&self, item: u64, on_hand: u64) {
         let key = format!("set-{}", fastrand::u64(..));
-        let body = json!({"key": key, "item": item, "location": 1, "on_hand": on_hand});
+        let body =
+            json!({"key": key, "item": item, "location": 1, "on_hand": on_hand, "overwrite": true});
         assert_eq!(self.post("stock/set", body).await.status, 200);
     }
 

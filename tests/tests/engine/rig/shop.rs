@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::ops::Deref;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use holdtime_engine::inventory::*;
 use holdtime_engine::tagging::{PoolOptions, Tag};
 
@@ -38,9 +39,9 @@ pub fn line(item: u64, quantity: u32, locations: &[u64]) -> Line {
     Line::new(ItemId(item), quantity, locations.iter().copied().map(LocationId))
 }
 
-/// At location 1.
+/// At location 1, whatever was sold.
 pub fn set(item: u64, on_hand: u64) -> StockChange {
-    StockChange::set(ItemId(item), LocationId(1), on_hand)
+    StockChange::set(ItemId(item), LocationId(1), on_hand).overwrite()
 }
 
 /// An application's own pool.
@@ -90,7 +91,7 @@ impl Shop {
     }
 
     pub async fn stock(&self, item: u64, location: u64, on_hand: u64) {
-        let change = StockChange::set(ItemId(item), LocationId(location), on_hand);
+        let change = StockChange::set(ItemId(item), LocationId(location), on_hand).overwrite();
         self.change_stock(SHOP, &format!("set-{}", fastrand::u64(..)), change).await.unwrap();
     }
 
@@ -119,6 +120,25 @@ impl Shop {
         levels.iter().fold((0, 0), |sum, level| (sum.0 + level.on_hand, sum.1 + level.available))
     }
 
+    /// On hand, held, committed, available and shortfall, at the item's first location.
+    pub async fn figures(&self, item: u64) -> [u64; 5] {
+        let it = self.availability(SHOP, &[ItemId(item)]).await.unwrap().levels[0];
+        [it.on_hand, it.held, it.committed, it.available, it.shortfall]
+    }
+
+    /// With a key that is the reservation's.
+    pub async fn pay(&self, key: &str) -> Result<Reservation, Error> {
+        self.claim(SHOP, key, key, Claim::all()).await
+    }
+
+    /// Makes holds of one unit of item 1, in the order of their keys' first four digits.
+    pub async fn crowd(&self, hundreds: u32) {
+        for group in 0..hundreds {
+            let keys = Vec::from_iter((0..100).map(|n| format!("{group:04}-{n}")));
+            try_join_all(keys.iter().map(|key| self.hold(key, 1, 1))).await.unwrap();
+        }
+    }
+
     pub async fn pooled(&self) -> i64 {
         self.db.count("reservation_units").await
     }
@@ -126,5 +146,6 @@ impl Shop {
     pub async fn assert_sound(&self) {
         let audit = self.audit().await.unwrap();
         assert!(audit.stock_rows > 0 && audit.breach_count == 0, "{audit:#?}");
+        self.db.assert_running_totals().await;
     }
 }

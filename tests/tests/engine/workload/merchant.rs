@@ -1,5 +1,7 @@
 //! Random requests to a shop that no one else uses, so that the model knows every answer.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -11,6 +13,8 @@ pub struct Merchant {
     fleet: Fleet,
     shop: u64,
     random: Rng,
+    /// If not, it keeps to what both stores of a cut-over can do.
+    mysql_alone: bool,
     model: Model,
     keys: u32,
 }
@@ -36,25 +40,32 @@ fn refusal(state: &str) -> (u16, &str) {
     match state {
         "claimed" => (409, "already_claimed"),
         "released" => (409, "already_released"),
+        "cancelled" => (409, "already_cancelled"),
         _ => (409, state),
     }
 }
 
 impl Merchant {
-    pub fn new(fleet: Fleet, shop: u64, random: Rng) -> Self {
-        Self { fleet, shop, random, model: Model::default(), keys: 0 }
+    pub fn new(fleet: Fleet, shop: u64, random: Rng, mysql_alone: bool) -> Self {
+        Self { fleet, shop, random, mysql_alone, model: Model::default(), keys: 0 }
     }
 
     pub async fn step(&mut self) {
         let carts = self.model.carts.len();
         let recent = self.random.usize(carts.saturating_sub(4)..carts.max(1));
-        match self.random.u32(..if carts == 0 { 9 } else { 17 }) {
+        let kinds = if self.mysql_alone { 26 } else { 17 };
+        match self.random.u32(..if carts == 0 { 9 } else { kinds }) {
             0..3 => self.change_stock().await,
             3..9 => self.reserve().await,
             9..13 => self.claim(recent).await,
-            13 | 14 => self.change(recent, "release", json!({}), "released").await,
-            15 => self.change(recent, "extend", json!({"ttl_seconds": 7200}), "held").await,
-            _ => self.check_levels().await,
+            13 | 14 => self.settle(recent, "release", json!({}), "released").await,
+            15 => self.settle(recent, "extend", json!({"ttl_seconds": 7200}), "held").await,
+            16 => self.check_levels().await,
+            17..20 => self.change(recent).await,
+            20 | 21 => self.fulfil("ship").await,
+            22 | 23 => self.fulfil("cancel").await,
+            24 => self.batch().await,
+            _ => self.check_lists().await,
         }
     }
 
@@ -66,7 +77,7 @@ impl Merchant {
             assert_eq!(parts(&reply, "quantity"), cart.parts, "{cart:?}");
         }
         self.check_levels().await;
-        for place @ (item, location) in self.model.on_hand.clone().into_keys() {
+        for place @ (item, location) in self.model.stock.clone().into_keys() {
             let line = |quantity| Line { item, quantity, locations: vec![location], split: false };
             let left = self.model.available(place);
             for quantity in [left + 1, left, 1].into_iter().filter(|&quantity| quantity > 0) {
@@ -83,27 +94,56 @@ impl Merchant {
 
     async fn change_stock(&mut self) {
         let place = (self.random.u64(1..=2), self.random.u64(1..=2));
-        let force = self.random.bool();
-        let (path, field, amount, target) = if self.random.bool() {
-            let target = self.random.i64(0..25);
-            ("stock/set", "on_hand", target, target)
+        let on_hand = self.model.on_hand(place);
+        let mut body = json!({"item": place.0, "location": place.1});
+        let (path, target, is_stale) = if self.random.bool() {
+            let (target, expected) = (self.random.i64(0..25), on_hand + self.random.i64(0..4) / 3);
+            body["on_hand"] = json!(target);
+            let is_stale = match self.random.u32(..if self.mysql_alone { 3 } else { 2 }) {
+                0 => {
+                    body["overwrite"] = json!(true);
+                    false
+                }
+                1 => {
+                    body["expected_on_hand"] = json!(expected);
+                    expected != on_hand
+                }
+                _ => self.model.stock.get(&place).is_some_and(|it| it.sold_since_counted),
+            };
+            ("stock/set", target, is_stale)
         } else {
             let delta = self.random.i64(-8..12);
-            ("stock/adjust", "delta", delta, self.model.on_hand(place) + delta)
+            body["delta"] = json!(delta);
+            ("stock/adjust", on_hand + delta, false)
         };
-        let body = json!({"item": place.0, "location": place.1, field: amount, "force": force});
+        let force = self.random.bool() || !self.mysql_alone && target < self.model.held(place);
+        body["force"] = json!(force);
         let reply = self.post(path, body).await;
-        match self.model.set(place, target, force) {
-            Ok(revoked) => {
-                assert_eq!(reply.body["revoked"], json!(revoked), "{reply:?}");
-                assert_eq!(reply.body["level"]["on_hand"], target);
-                assert_eq!(reply.body["level"]["available"], self.model.available(place));
-            }
-            Err(code) => assert_eq!(reply.gist(), (409, code), "{reply:?}"),
+        if is_stale || target < 0 {
+            let code = if is_stale { "stale_count" } else { "below_zero" };
+            return assert_eq!(reply.gist(), (409, code), "{reply:?}");
         }
+        let revoked = self.model.set(place, target, force);
+        assert_eq!(reply.body, json!({"level": self.model.level(place), "revoked": revoked}));
     }
 
-    async fn reserve(&mut self) {
+    async fn batch(&mut self) {
+        let deltas = [(2, 1), (1, 2), (1, 1)].map(|place| (place, self.random.i64(-3..9)));
+        let change =
+            |((item, location), delta)| json!({"item": item, "location": location, "delta": delta});
+        let reply = self.post("stock/batch", json!({"changes": deltas.map(change)})).await;
+        let targets = deltas.map(|(place, delta)| (place, self.model.on_hand(place) + delta));
+        if targets.iter().any(|&(_, target)| target < 0) {
+            return assert_eq!(reply.gist(), (409, "below_zero"), "{reply:?}");
+        }
+        let levels = targets.map(|(place, target)| {
+            self.model.set(place, target, false);
+            self.model.level(place)
+        });
+        assert_eq!(reply.body["levels"], json!(levels), "{reply:?}");
+    }
+
+    fn some_lines(&mut self) -> (Vec<Line>, Value) {
         let random = &mut self.random;
         let items = random.choice([vec![1], vec![2], vec![1, 2]]).unwrap();
         let line = |item| Line {
@@ -112,8 +152,13 @@ impl Merchant {
             locations: random.choice([vec![1], vec![2], vec![1, 2], vec![2, 1]]).unwrap(),
             split: random.bool(),
         };
-        let lines = items.into_iter().map(line).collect();
-        let lapses = self.random.u32(..4) == 0;
+        let lines: Vec<Line> = items.into_iter().map(line).collect();
+        let json = lines.iter().map(Line::json).collect();
+        (lines, json)
+    }
+
+    async fn reserve(&mut self) {
+        let ((lines, _), lapses) = (self.some_lines(), self.random.u32(..4) == 0);
         self.order(lines, lapses).await;
     }
 
@@ -123,36 +168,63 @@ impl Merchant {
             "ttl_seconds": if lapses { 0.001 } else { 3600.0 },
         });
         let reply = self.post("reservations", body).await;
-        let planned = match self.model.plan(&lines) {
+        let planned = match self.model.plan(&Cart::default(), &lines) {
             Ok(planned) => planned,
             Err(items) => return assert_sold_out(&reply, &items),
         };
-        assert_eq!(parts(&reply, "quantity"), planned, "{lines:?}");
+        // If the first answer was lost, the retry may have come too late.
+        if !lapses || reply.gist() != (409, "expired") {
+            assert_eq!(parts(&reply, "quantity"), planned, "{lines:?}");
+        }
         let key = format!("k{}", self.keys);
         if lapses {
             tokio::time::sleep(2 * MOMENT).await;
         }
         let state = if lapses { "expired" } else { "held" };
-        self.model.carts.push(Cart { key, state, lines, parts: planned });
+        self.model.carts.push(Cart { key, state, lines, parts: planned, ..Cart::default() });
+    }
+
+    async fn change(&mut self, index: usize) {
+        let (cart, (lines, json)) = (self.model.carts[index].clone(), self.some_lines());
+        let reply =
+            self.post(&format!("reservations/{}/change", cart.key), json!({"lines": json})).await;
+        match (cart.state, self.model.plan(&cart, &lines)) {
+            ("held", Ok(planned)) => {
+                assert_eq!(parts(&reply, "quantity"), planned, "{cart:?} {lines:?}");
+                self.model.carts[index] = Cart { lines, parts: planned, ..cart };
+            }
+            ("held", Err(items)) => assert_sold_out(&reply, &items),
+            _ => assert_eq!(reply.gist(), refusal(cart.state), "{reply:?}"),
+        }
     }
 
     async fn claim(&mut self, index: usize) {
-        let Cart { key, state, lines, .. } = &self.model.carts[index];
-        let (path, state, mut lines) = (format!("reservations/{key}/claim"), *state, lines.clone());
-        let late = self.random.bool();
-        let mut body = json!({"or_from_free_stock": late});
+        let cart = self.model.carts[index].clone();
+        let (insists, unshipped) = (self.random.bool(), self.mysql_alone && self.random.bool());
+        let mut body = json!({"or_from_free_stock": insists, "unshipped": unshipped});
+        let mut lines = cart.lines.clone();
         if self.random.bool() {
             lines.truncate(self.random.usize(1..=2));
             lines.iter_mut().for_each(|line| line.quantity = self.random.i64(1..=line.quantity));
             let claimed = |line: &Line| json!({"item": line.item, "quantity": line.quantity});
             body["lines"] = lines.iter().map(claimed).collect();
         }
-        let reply = self.post(&path, body).await;
-        match (state, self.model.plan(&lines)) {
-            ("held", _) => assert_eq!(parts(&reply, "quantity"), self.model.carts[index].parts),
-            ("expired" | "revoked", Ok(_)) if late => {}
-            ("expired" | "revoked", Err(items)) if late => return assert_sold_out(&reply, &items),
-            _ => return assert_eq!(reply.gist(), refusal(state), "{reply:?}"),
+        let reply = self.post(&format!("reservations/{}/claim", cart.key), body).await;
+        let may_claim = ["held", "expired", "revoked"].contains(&cart.state)
+            || cart.state == "released" && insists;
+        match self.model.plan(&cart, &lines) {
+            Ok(planned) if cart.state == "held" => assert_eq!(parts(&reply, "claimed"), planned),
+            Ok(_) if may_claim => {}
+            Err(items) if cart.state == "held" || may_claim && insists => {
+                return assert_sold_out(&reply, &items);
+            }
+            _ => {
+                return assert_eq!(
+                    reply.gist(),
+                    refusal(&cart.state.replace("cancelled", "claimed")),
+                    "{reply:?}"
+                );
+            }
         }
         // A late claim keeps its first locations unless a sweeper came first, so either will do.
         let claimed = parts(&reply, "claimed");
@@ -161,12 +233,53 @@ impl Merchant {
             let asked = lines.iter().find(|line| line.item == item).map_or(0, |line| line.quantity);
             assert_eq!(asked, of(item).sum::<i64>(), "{reply:?}");
         }
-        let cart = &mut self.model.carts[index];
-        (cart.state, cart.parts) = ("claimed", parts(&reply, "quantity"));
-        self.model.sell(&claimed);
+        for &(place, units) in claimed.iter().filter(|_| cart.state != "held") {
+            assert!(self.model.available(place) >= units, "oversold at {place:?}");
+        }
+        let (committed, shipped) = if unshipped { (claimed, vec![]) } else { (vec![], claimed) };
+        self.model.take_off_shelf(&shipped);
+        let parts = parts(&reply, "quantity");
+        self.model.carts[index] = Cart { state: "claimed", parts, committed, shipped, ..cart };
     }
 
-    async fn change(&mut self, index: usize, verb: &str, body: Value, becomes: &'static str) {
+    /// Ships or cancels a few units at one location, or all that are left.
+    async fn fulfil(&mut self, verb: &str) {
+        let claimed = self.model.carts.iter().enumerate().filter(|(_, it)| it.state == "claimed");
+        let latest = Vec::from_iter(claimed.rev().take(3).map(|(index, it)| (index, it.clone())));
+        let Some((index, mut cart)) = self.random.choice(latest) else { return };
+        let mut asked = [cart.committed.clone(), cart.shipped.clone()].concat();
+        let mut body = json!({});
+        if self.random.bool() {
+            let (place, units) = self.random.choice(asked).unwrap();
+            asked = vec![(place, self.random.i64(1..=units))];
+            body["lines"] = json!([{"item": place.0, "location": place.1, "quantity": asked[0].1}]);
+        } else if verb == "ship" {
+            asked = cart.committed.clone();
+        }
+        let reply = self.post(&format!("reservations/{}/{verb}", cart.key), body).await;
+
+        let from_shelf = remove(&mut cart.committed, &mut asked);
+        if verb == "cancel" {
+            for (place, units) in remove(&mut cart.shipped, &mut asked) {
+                self.model.stock.entry(place).or_default().on_hand += units;
+            }
+            if cart.committed.is_empty() && cart.shipped.is_empty() {
+                cart.state = "cancelled";
+            }
+        } else if from_shelf.is_empty() || !asked.is_empty() {
+            return assert_eq!(reply.gist(), (409, "already_shipped"), "{reply:?}");
+        } else if from_shelf.iter().any(|&(place, units)| self.model.on_hand(place) < units) {
+            return assert_eq!(reply.gist(), (409, "below_zero"), "{reply:?}");
+        } else {
+            self.model.take_off_shelf(&from_shelf);
+            cart.shipped.extend(from_shelf);
+        }
+        assert_eq!(reply.gist(), (200, cart.state), "{reply:?}");
+        assert_eq!(parts(&reply, "committed"), cart.committed, "{reply:?}");
+        self.model.carts[index] = cart;
+    }
+
+    async fn settle(&mut self, index: usize, verb: &str, body: Value, becomes: &'static str) {
         let path = format!("reservations/{}/{verb}", self.model.carts[index].key);
         let reply = self.post(&path, body).await;
         let cart = &mut self.model.carts[index];
@@ -179,15 +292,39 @@ impl Merchant {
     }
 
     async fn check_levels(&self) {
-        let level = |(&(item, location), &on_hand)| {
-            let available = self.model.available((item, location));
-            json!({
-                "item": item, "location": location,
-                "on_hand": on_hand, "held": on_hand - available, "available": available,
-            })
-        };
-        let expected: Value = self.model.on_hand.iter().map(level).collect();
+        let expected: Value =
+            self.model.stock.keys().map(|&place| self.model.level(place)).collect();
         let reply = self.fleet.get(self.shop, "availability?items=1,2").await;
         assert_eq!(reply.body["levels"], expected);
     }
+
+    async fn check_lists(&self) {
+        let held = self.fleet.get(self.shop, "reservations?item=1&limit=500").await.body;
+        let held =
+            held["reservations"].as_array().unwrap().iter().map(|it| it["key"].as_str().unwrap());
+        let has_item = |cart: &&Cart| cart.state == "held" && cart.lines[0].item == 1;
+        let expected = self.model.carts.iter().filter(has_item).map(|cart| &*cart.key);
+        assert_eq!(BTreeSet::from_iter(held), BTreeSet::from_iter(expected));
+
+        let ledger = self.fleet.get(self.shop, "ledger?item=1&location=1&limit=500").await.body;
+        let deltas =
+            ledger["entries"].as_array().unwrap().iter().map(|it| it["delta"].as_i64().unwrap());
+        assert!(ledger["next"].is_string() || deltas.sum::<i64>() == self.model.on_hand((1, 1)));
+    }
+}
+
+/// Takes what it can of `asked` out of both lists, and gives it.
+fn remove(from: &mut Parts, asked: &mut Parts) -> Parts {
+    let mut removed = Parts::new();
+    for (place, units) in from.iter_mut() {
+        for (_, wanted) in asked.iter_mut().filter(|part| part.0 == *place) {
+            let taken = (*units).min(*wanted);
+            (*units, *wanted) = (*units - taken, *wanted - taken);
+            removed.push((*place, taken));
+        }
+    }
+    for parts in [from, asked, &mut removed] {
+        parts.retain(|part| part.1 > 0);
+    }
+    removed
 }

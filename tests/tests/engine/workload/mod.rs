@@ -93,7 +93,9 @@ async fn buyer(fleet: Fleet, name: u32, mut random: Rng) -> i64 {
         };
         let cart = json!({"key": key, "lines": lines, "ttl_seconds": ttl_seconds});
         let reply = fleet.post(HOT_SHOP, "reservations", &cart).await;
-        if reply.gist() == (409, "sold_out") {
+        if reply.gist() == (409, "sold_out")
+            || reply.gist() == (409, "expired") && ttl_seconds < 1.0
+        {
             continue;
         }
         assert_eq!(reply.status, 200, "{reply:?}");
@@ -116,12 +118,18 @@ struct Crowd {
 }
 
 impl Crowd {
+    /// For a cut-over.
     fn start(services: &[Service], random: &mut Rng) -> Self {
+        Self::start_with(services, random, false)
+    }
+
+    fn start_with(services: &[Service], random: &mut Rng, mysql_alone: bool) -> Self {
         let (fleet, mut tasks) = (Fleet::default(), JoinSet::new());
         fleet.point_at(services);
         for name in 0..6 {
             tasks.spawn(buyer(fleet.clone(), name, random.fork()));
-            let mut merchant = Merchant::new(fleet.clone(), 10 + u64::from(name), random.fork());
+            let mut merchant =
+                Merchant::new(fleet.clone(), 10 + u64::from(name), random.fork(), mysql_alone);
             let fleet = fleet.clone();
             tasks.spawn(async move {
                 while fleet.is_running() {
@@ -185,7 +193,7 @@ async fn no_unit_is_oversold_or_lost_and_no_acknowledged_write_is_gone() {
     // A small pool, so that refills and orders larger than it are common.
     let start = async || Service::start(&db, &["--pool-cap", "6", "--timeout", "2min"]).await;
     let mut services = vec![start().await, start().await];
-    let mut crowd = Crowd::start(&services, &mut random);
+    let mut crowd = Crowd::start_with(&services, &mut random, true);
     let fleet = crowd.fleet.clone();
 
     let mut faults = vec![Fault::Connections; 10];
@@ -208,5 +216,8 @@ async fn no_unit_is_oversold_or_lost_and_no_acknowledged_write_is_gone() {
         }
     }
     crowd.finish(&db).await;
+    db.assert_running_totals().await;
+    let reasons = db.column("SELECT DISTINCT reason FROM reservation_ledger ORDER BY reason").await;
+    assert_eq!(reasons, ["set", "adjust", "claim", "ship", "cancel"]);
     assert!(killed > 0 && fleet.0.repeated.load(Relaxed) > 0, "the faults hit nothing");
 }

@@ -16,19 +16,32 @@ pub struct Line {
     pub split: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Cart {
     pub key: String,
     pub state: &'static str,
     pub lines: Vec<Line>,
     pub parts: Parts,
+    /// After a claim: the units that are still on the shelf, and those that have left it.
+    pub committed: Parts,
+    pub shipped: Parts,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
+pub struct Stock {
+    pub on_hand: i64,
+    pub sold_since_counted: bool,
+}
+
+#[derive(Clone, Default)]
 pub struct Model {
-    pub on_hand: BTreeMap<Place, i64>,
+    pub stock: BTreeMap<Place, Stock>,
     /// Oldest first.
     pub carts: Vec<Cart>,
+}
+
+fn at(parts: &Parts, place: Place) -> i64 {
+    parts.iter().filter(|part| part.0 == place).map(|part| part.1).sum()
 }
 
 impl Line {
@@ -36,68 +49,86 @@ impl Line {
         let Self { item, quantity, locations, split } = self;
         json!({"item": item, "quantity": quantity, "locations": locations, "split": split})
     }
+
+    fn fill(&self, supply: impl Fn(Place) -> i64) -> Option<Parts> {
+        let (mut parts, mut missing) = (Parts::new(), self.quantity);
+        for place in self.locations.iter().map(|&location| (self.item, location)) {
+            let taken = supply(place).min(missing);
+            if taken > 0 && (self.split || taken == missing) {
+                parts.push((place, taken));
+                missing -= taken;
+            }
+        }
+        (missing == 0).then_some(parts)
+    }
 }
 
 impl Cart {
     fn holds(&self, place: Place) -> i64 {
-        let here = self.parts.iter().filter(|part| self.state == "held" && part.0 == place);
-        here.map(|part| part.1).sum()
+        if self.state == "held" { at(&self.parts, place) } else { 0 }
     }
 }
 
 impl Model {
     pub fn on_hand(&self, place: Place) -> i64 {
-        self.on_hand.get(&place).copied().unwrap_or(0)
+        self.stock.get(&place).map_or(0, |stock| stock.on_hand)
+    }
+
+    pub fn held(&self, place: Place) -> i64 {
+        self.carts.iter().map(|cart| cart.holds(place)).sum()
+    }
+
+    pub fn unsold(&self, place: Place) -> i64 {
+        self.on_hand(place) - self.carts.iter().map(|cart| at(&cart.committed, place)).sum::<i64>()
     }
 
     pub fn available(&self, place: Place) -> i64 {
-        self.on_hand(place) - self.carts.iter().map(|cart| cart.holds(place)).sum::<i64>()
+        (self.unsold(place) - self.held(place)).max(0)
     }
 
-    /// Where the lines come from, or the items that are sold out.
-    pub fn plan(&self, lines: &[Line]) -> Result<Parts, Vec<u64>> {
+    pub fn level(&self, place: Place) -> Value {
+        let (on_hand, held, unsold) = (self.on_hand(place), self.held(place), self.unsold(place));
+        json!({
+            "item": place.0, "location": place.1, "on_hand": on_hand, "held": held,
+            "committed": on_hand - unsold, "available": self.available(place),
+            "shortfall": (held - unsold).max(0),
+        })
+    }
+
+    /// Where the lines come from for this cart, or the items that are sold out.
+    pub fn plan(&self, cart: &Cart, lines: &[Line]) -> Result<Parts, Vec<u64>> {
+        let own = |place| cart.holds(place).min(self.unsold(place)).max(0);
         let (mut parts, mut sold_out) = (Parts::new(), Vec::new());
         for line in lines {
-            let mut missing = line.quantity;
-            for place in line.locations.iter().map(|&location| (line.item, location)) {
-                let taken = self.available(place).min(missing);
-                if taken > 0 && (line.split || taken == missing) {
-                    parts.push((place, taken));
-                    missing -= taken;
-                }
-            }
-            if missing > 0 {
-                sold_out.push(line.item);
+            match line.fill(own).or_else(|| line.fill(|place| own(place) + self.available(place))) {
+                Some(filled) => parts.extend(filled),
+                None => sold_out.push(line.item),
             }
         }
         if sold_out.is_empty() { Ok(parts) } else { Err(sold_out) }
     }
 
-    /// Gives the keys that were revoked, or the code of the refusal.
-    pub fn set(&mut self, place: Place, to: i64, force: bool) -> Result<Vec<String>, &'static str> {
-        let mut excess = self.on_hand(place) - self.available(place) - to;
-        if to < 0 {
-            return Err("below_zero");
-        } else if excess > 0 && !force {
-            return Err("below_held");
-        }
-        self.on_hand.insert(place, to);
-        let mut revoked = Vec::new();
-        for cart in self.carts.iter_mut().rev().filter(|cart| cart.holds(place) > 0) {
-            if excess > 0 {
-                excess -= cart.holds(place);
+    /// Gives the keys that were revoked, newest first.
+    pub fn set(&mut self, place: Place, on_hand: i64, force: bool) -> Vec<String> {
+        self.stock.insert(place, Stock { on_hand, sold_since_counted: false });
+        let (mut room, mut revoked) = (self.unsold(place), Vec::new());
+        for cart in self.carts.iter_mut().filter(|cart| force && cart.holds(place) > 0) {
+            if cart.holds(place) <= room {
+                room -= cart.holds(place);
+            } else {
                 cart.state = "revoked";
-                revoked.push(cart.key.clone());
+                revoked.insert(0, cart.key.clone());
             }
         }
-        Ok(revoked)
+        revoked
     }
 
-    /// Panics unless each unit was free.
-    pub fn sell(&mut self, parts: &Parts) {
+    /// Panics unless each unit was on the shelf.
+    pub fn take_off_shelf(&mut self, parts: &Parts) {
         for &(place, units) in parts {
-            assert!(self.available(place) >= units, "oversold at {place:?}");
-            *self.on_hand.entry(place).or_default() -= units;
+            let stock = self.stock.entry(place).or_default();
+            assert!(stock.on_hand >= units, "oversold at {place:?}");
+            *stock = Stock { on_hand: stock.on_hand - units, sold_since_counted: true };
         }
     }
 }

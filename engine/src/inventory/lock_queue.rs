@@ -7,12 +7,12 @@ use tokio::sync::Semaphore;
 
 use super::model::ids::Place;
 
-pub(super) struct Turns {
+pub(super) struct LockQueue {
     places: Mutex<HashMap<Place, Arc<Semaphore>>>,
     connections: Semaphore,
 }
 
-impl Turns {
+impl LockQueue {
     pub(super) fn new(connections: u32) -> Self {
         Self { places: Mutex::default(), connections: Semaphore::new(connections as usize) }
     }

@@ -1,13 +1,14 @@
 //! Why a request did not take effect, by what the caller can do about it.
 
-use super::Shortage;
-use super::retry::{is_duplicate, is_retryable};
+use serde::{Deserialize, Serialize};
+
+use super::ids::ItemId;
 
 /// A request that did not succeed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The answer is no. Nothing changed, and the key is still unused.
+    /// The answer is no. Nothing changed.
     #[error(transparent)]
     Refused(#[from] Refusal),
     /// The request is malformed or past a limit. Nothing changed.
@@ -56,18 +57,61 @@ pub enum Refusal {
     /// The shop has no such reservation, or it has been pruned.
     #[error("there is no reservation with this key")]
     NotFound,
-    /// A cut would leave less on hand than is held.
+    /// The reservation has no claim to ship or cancel.
+    #[error("the reservation has not been claimed")]
+    NotClaimed,
+    /// Fewer units are left to ship than were asked for.
+    #[error("these units were already shipped")]
+    AlreadyShipped,
+    /// Fewer claimed units are left than were asked for.
+    #[error("these units were already cancelled")]
+    AlreadyCancelled,
+    /// A `set` may rest on a count from before a sale.
+    #[error(
+        "the stock has changed, and {on_hand} units are on hand: \
+         count again and give that as `expected_on_hand`, or use `overwrite`"
+    )]
+    StaleCount {
+        /// Units on hand.
+        on_hand: u64,
+    },
+    /// One change of a batch was refused, and so none was made.
+    #[error("change {index}: {cause}")]
+    InBatch {
+        /// Its position, from 0.
+        index: usize,
+        /// Why it was refused.
+        cause: Box<Refusal>,
+    },
+    /// In a cut-over, a cut would leave less on hand than is held.
     #[error("{held} units are held: force the cut to revoke the newest reservations")]
     BelowHeld {
         /// Units in reservations that have not expired.
         held: u64,
     },
-    /// An adjustment would take away more than there is.
+    /// An adjustment or a shipment would take away more than there is.
     #[error("only {on_hand} units are on hand")]
     BelowZero {
         /// Units on hand.
         on_hand: u64,
     },
+}
+
+/// A line that could not be filled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "service", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Shortage {
+    /// The line's item.
+    #[cfg_attr(feature = "service", schema(value_type = u64))]
+    pub item: ItemId,
+    /// The sum of the item's lines.
+    pub requested: u32,
+    /// The most that the line could have had at that moment.
+    pub available: u32,
+    /// The item has never been stocked at any of the line's locations. An id may be wrong.
+    #[serde(default)]
+    pub never_stocked: bool,
 }
 
 /// sqlx's own words for these point at the pool's size and at the network.
@@ -82,24 +126,13 @@ fn explain(error: &sqlx::Error) -> String {
 }
 
 fn list(shortages: &[Shortage]) -> String {
-    let describe = |Shortage { item, requested, available }: &Shortage| {
+    let describe = |Shortage { item, requested, available, never_stocked }: &Shortage| {
+        if *never_stocked {
+            return format!("item {item} has never been stocked at these locations");
+        }
         format!("item {item} has {available} of {requested}")
     };
     shortages.iter().map(describe).collect::<Vec<_>>().join(", ")
-}
-
-impl From<sqlx::Error> for Error {
-    fn from(error: sqlx::Error) -> Self {
-        match error {
-            sqlx::Error::Configuration(cause) => {
-                Self::Invalid(format!("bad database URL: {cause}"))
-            }
-            sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => Self::Unavailable(error),
-            // The caller's own duplicate may come this way, and no retry would mend it.
-            _ if is_retryable(&error) && !is_duplicate(&error) => Self::Unavailable(error),
-            _ => Self::Database(error),
-        }
-    }
 }
 
 impl Error {
@@ -115,19 +148,32 @@ impl Error {
     /// The `outcome` of the metrics, and the `code` of the HTTP API.
     pub(crate) fn code(&self) -> &'static str {
         match self {
-            Self::Refused(Refusal::SoldOut(_)) => "sold_out",
-            Self::Refused(Refusal::Expired) => "expired",
-            Self::Refused(Refusal::AlreadyClaimed) => "already_claimed",
-            Self::Refused(Refusal::AlreadyReleased) => "already_released",
-            Self::Refused(Refusal::Revoked) => "revoked",
-            Self::Refused(Refusal::NotFound) => "not_found",
-            Self::Refused(Refusal::BelowHeld { .. }) => "below_held",
-            Self::Refused(Refusal::BelowZero { .. }) => "below_zero",
+            Self::Refused(refusal) => refusal.code(),
             Self::Invalid(_) => "invalid",
             Self::KeyReused => "key_reused",
             Self::Overloaded => "overloaded",
             Self::Unavailable(_) | Self::NotReady(_) => "unavailable",
             Self::Schema(_) | Self::Database(_) => "internal",
+        }
+    }
+}
+
+impl Refusal {
+    fn code(&self) -> &'static str {
+        match self {
+            Self::SoldOut(_) => "sold_out",
+            Self::Expired => "expired",
+            Self::AlreadyClaimed => "already_claimed",
+            Self::AlreadyReleased => "already_released",
+            Self::Revoked => "revoked",
+            Self::NotFound => "not_found",
+            Self::NotClaimed => "not_claimed",
+            Self::AlreadyShipped => "already_shipped",
+            Self::AlreadyCancelled => "already_cancelled",
+            Self::StaleCount { .. } => "stale_count",
+            Self::InBatch { cause, .. } => cause.code(),
+            Self::BelowHeld { .. } => "below_held",
+            Self::BelowZero { .. } => "below_zero",
         }
     }
 }

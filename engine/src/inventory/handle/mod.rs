@@ -1,30 +1,29 @@
-//! The calls that users make.
+//! The calls that users make. Those about stock and about reservations have a file each.
+
+mod reservations;
+mod stock;
 
 use std::fmt;
 use std::sync::Arc;
+#[cfg(feature = "service")]
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 
-use super::admission::Admission;
+use super::admission::{Admission, Class};
 use super::backend::{Backend, InFlight, Router};
 use super::database::Database;
-use super::fence::{self, Fence};
-use super::flows::{audit, settle};
-use super::model::cart::{Order, check_line_count};
-use super::model::ids::{Item, Key};
-use super::model::request::Restock;
-use super::model::reservation::{Answer, Outcome, Record};
-use super::model::transition::{Action, Transition};
+use super::flows::audit::{self, Audit};
+use super::model::error::Error;
+use super::model::reservation::{Answer, Outcome};
+use super::options::Options;
+use super::retry::retry;
 use super::store::Store;
 use super::tables::schema;
-use super::{
-    Audit, Availability, Claim, Claimed, Error, ItemId, Line, Options, Refusal, Reservation,
-    ShopId, StockChange, StockChanged, tags, workers,
-};
-use crate::tagging::{Isolation, Transaction};
+use super::{fence, tags, workers};
+use crate::tagging::Transaction;
 
 /// Stock and reservations in one MySQL database. Clones share connections, queues and workers.
 ///
@@ -40,6 +39,24 @@ struct Inner {
     /// In a cut-over, it picks the store that decides.
     router: Option<Box<dyn Router>>,
     checked: OnceCell<()>,
+}
+
+/// How a write is counted, admitted and routed.
+struct Call {
+    operation: &'static str,
+    class: Class,
+    /// What to call it, if a cut-over refuses it.
+    mysql_only: Option<&'static str>,
+}
+
+impl Call {
+    fn new(operation: &'static str, class: Class) -> Self {
+        Self { operation, class, mysql_only: None }
+    }
+
+    fn mysql_only(self, what: &'static str) -> Self {
+        Self { mysql_only: Some(what), ..self }
+    }
 }
 
 impl Inventory {
@@ -68,134 +85,16 @@ impl Inventory {
         Self(Arc::new(Inner { admission, database, router, checked }))
     }
 
-    /// Sets or adjusts the stock of one item at one location.
-    pub async fn change_stock(
-        &self,
-        shop: ShopId,
-        key: &str,
-        change: StockChange,
-    ) -> Result<StockChanged, Error> {
-        let restock = Restock::new(shop, key, change);
-        Ok(self.write("change_stock", restock, |to, it| to.restock(it)).await?.changed)
-    }
-
-    /// Holds all of a cart for `ttl`, or none of it. `key` becomes the reservation's name.
-    ///
-    /// Lines for one item are summed. A retry gives the reservation as it is now, so check its
-    /// [`state`](Reservation::state) if the first attempt may be long past.
-    pub async fn reserve(
-        &self,
-        shop: ShopId,
-        key: &str,
-        lines: &[Line],
-        ttl: Duration,
-    ) -> Result<Reservation, Error> {
-        let order = Order::new(shop, key, lines, ttl);
-        self.write("reserve", order, |to, it| to.reserve(it)).await.map(Record::view)
-    }
-
-    /// Takes a reservation's units out of stock for good, and gives back any that are not claimed.
-    pub async fn claim(
-        &self,
-        shop: ShopId,
-        reservation: &str,
-        key: &str,
-        claim: Claim,
-    ) -> Result<Reservation, Error> {
-        let claim = Action::claim(claim).and_then(|it| Transition::new(shop, reservation, key, it));
-        self.write("claim", claim, |to, it| to.settle(it)).await.map(Record::view)
-    }
-
-    /// [`claim`](Self::claim) in the caller's transaction, so that it commits with their order.
-    ///
-    /// The transaction must be on the engine's database, and must be READ COMMITTED by
-    /// [`PoolOptions::isolation`](crate::tagging::PoolOptions::isolation) or
-    /// [`Pool::begin_with`](crate::tagging::Pool::begin_with). Commit soon: the reservation stays
-    /// locked until then, and after a late claim so does the stock. Nothing is retried here: on
-    /// [`Error::Unavailable`], start the transaction again. Claim first, and write the order only if
-    /// the claim was not [`replayed`](Claimed::replayed).
-    ///
-    /// In a cut-over it is refused until MySQL stands alone: no transaction spans two stores.
-    pub async fn claim_in(
-        &self,
-        tx: &mut Transaction<'_>,
-        shop: ShopId,
-        reservation: &str,
-        key: &str,
-        claim: Claim,
-    ) -> Result<Claimed, Error> {
-        let work = async {
-            let claim = Transition::new(shop, reservation, key, Action::claim(claim)?)?;
-            if tx.isolation() != Some(Isolation::ReadCommitted) {
-                let advice = "a claim needs a transaction that was begun as READ COMMITTED";
-                return Err(Error::Invalid(advice.to_owned()));
-            }
-            let _in_flight = self.mysql_only("a claim in your own transaction").await?;
-            // It commits after this call, so only the fence can make a cut-over wait for it.
-            Fence::default().pass(tx).await?;
-            let Answer { value, replayed } = settle::within(self.store(), tx, &claim).await?;
-            Ok(Answer { value: Claimed { reservation: value.view(), replayed }, replayed })
-        };
-        self.0.admission.measure("claim", tags::CLAIM.scope(work.boxed())).await
-    }
-
-    /// Gives a reservation's units back.
-    pub async fn release(
-        &self,
-        shop: ShopId,
-        reservation: &str,
-        key: &str,
-    ) -> Result<Reservation, Error> {
-        let release = Transition::new(shop, reservation, key, Action::Release);
-        self.write("release", release, |to, it| to.settle(it)).await.map(Record::view)
-    }
-
-    /// Holds a reservation until at least `ttl` from now.
-    pub async fn extend(
-        &self,
-        shop: ShopId,
-        reservation: &str,
-        key: &str,
-        ttl: Duration,
-    ) -> Result<Reservation, Error> {
-        let longer = Action::extend(ttl).and_then(|it| Transition::new(shop, reservation, key, it));
-        self.write("extend", longer, |to, it| to.settle(it)).await.map(Record::view)
-    }
-
-    /// Reads a reservation from the primary, or fails with [`Refusal::NotFound`].
-    pub async fn lookup(&self, shop: ShopId, reservation: &str) -> Result<Reservation, Error> {
-        let work = async {
-            let id = Key::of_reservation(shop, reservation)?.id;
-            let record = self.backend().await?.lookup(id).await?;
-            Ok(Answer { value: record.ok_or(Refusal::NotFound)?.view(), replayed: false })
-        };
-        self.0.admission.admit("lookup", work).await
-    }
-
-    /// Reads the stock of up to 100 items, from the replica if there is one and it answers.
-    pub async fn availability(
-        &self,
-        shop: ShopId,
-        items: &[ItemId],
-    ) -> Result<Availability, Error> {
-        let work = async {
-            check_line_count(items.len())?;
-            let _place = self.0.admission.place_for_a_read()?;
-            let items: Vec<Item> = items.iter().map(|&item| (shop, item)).collect();
-            let value = self.backend().await?.availability(&items).await?;
-            Ok(Answer { value, replayed: false })
-        };
-        self.0.admission.admit("availability", work).await
-    }
-
     /// Checks the invariant and the ledger of every shop. It may run under load, and has no
     /// deadline.
     pub async fn audit(&self) -> Result<Audit, Error> {
+        self.store().check_server().await?;
         audit::run(self.store()).await
     }
 
-    /// Refills every pool that is under half full, for those who turn the replenisher off and
-    /// schedule its work themselves.
+    /// Fills every pool that is under half of the cap, whether or not its item has had buyers.
+    /// Pools otherwise grow with demand, so this is only for warming them before a sale, or for
+    /// those who turn the replenisher off.
     pub async fn replenish(&self) -> Result<(), Error> {
         workers::replenish(self.store()).await
     }
@@ -240,6 +139,7 @@ impl Inventory {
     #[cfg(feature = "service")]
     pub(crate) async fn audit_at(url: &str) -> Result<Audit, Error> {
         let store = Store::connect(url, Options::default()).await?;
+        store.check_server().await?;
         schema::check(&store.pool(tags::CONNECT)).await?;
         let audit = audit::run(&store).await;
         store.close().await;
@@ -248,7 +148,7 @@ impl Inventory {
 
     async fn write<R: Send + Sync + 'static, T: Send + 'static>(
         &self,
-        operation: &'static str,
+        Call { operation, class, mysql_only }: Call,
         request: Result<R, Error>,
         run: for<'b> fn(&'b dyn Backend, Arc<R>) -> BoxFuture<'b, Outcome<T>>,
     ) -> Result<T, Error> {
@@ -256,10 +156,14 @@ impl Inventory {
         let admitted = async move {
             let work = async {
                 let request = Arc::new(request?);
-                run(this.backend().await?, request).await
+                let Some(what) = mysql_only else {
+                    return run(this.backend().await?, request).await;
+                };
+                let (database, _in_flight) = this.mysql_only(what).await?;
+                run(database, request).await
             };
             // Each layer above would hold its own copy of this large future, on the caller's stack.
-            this.0.admission.admit(operation, work.boxed()).await
+            this.0.admission.admit(operation, class, work.boxed()).await
         };
         if self.0.router.is_none() {
             return admitted.await;
@@ -267,6 +171,27 @@ impl Inventory {
         // A caller that gives up must not keep the write from the follower.
         let task = tokio::spawn(Box::pin(admitted));
         task.await.unwrap_or_else(|error| Err(Error::unavailable(error.to_string())))
+    }
+
+    /// Reads a page of a list from the primary.
+    async fn list<T: Send, R: Sync>(
+        &self,
+        operation: &'static str,
+        request: R,
+        read: for<'t> fn(&'t mut Transaction<'static>, &'t R) -> BoxFuture<'t, Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let work = async {
+            let (database, _in_flight) = self.mysql_only("a list").await?;
+            let _connection = database.store.readers.acquire().await;
+            let value = retry(|| async {
+                let mut tx = database.store.pool(tags::LIST).begin().await?;
+                let page = read(&mut tx, &request).await?;
+                tx.commit().await?;
+                Ok(page)
+            });
+            Ok(Answer { value: value.await?, replayed: false })
+        };
+        self.0.admission.admit(operation, Class::Browse, work.boxed()).await
     }
 
     async fn backend(&self) -> Result<&dyn Backend, Error> {
@@ -297,6 +222,7 @@ impl Inventory {
 /// Whether the database can be used on its own.
 async fn check(store: &Store) -> Result<(), Error> {
     let pool = store.pool(tags::CONNECT);
+    store.check_server().await?;
     schema::check(&pool).await?;
     fence::check(&pool).await
 }
