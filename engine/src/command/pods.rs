@@ -6,9 +6,9 @@ use std::path::Path;
 use serde::Deserialize;
 use url::Url;
 
-use super::read_text;
+use super::console::read_text;
+use crate::cutover::RedisStore;
 use crate::inventory::Error;
-use crate::inventory::cutover::RedisStore;
 use crate::service::Shops;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;

@@ -26,33 +26,40 @@
 
 // A request goes from `handle` through `admission` to `database`, and for reserves and claims
 // through `coalesce`, to one of the `flows`. A flow asks `model` what to do, and `tables` to do it.
-// In a cut-over, `cutover` stands before `database`.
+// A `backend::Router` may stand before `database`.
 mod admission;
+pub(crate) mod backend;
 mod coalesce;
 mod cursors;
-pub mod cutover;
-mod database;
-mod error;
-mod flows;
+pub(crate) mod database;
+pub(crate) mod fence;
+pub(crate) mod flows;
 mod handle;
 mod hints;
-mod model;
+mod lock_queue;
+pub(crate) mod model;
 mod options;
-mod retry;
-mod store;
-mod tables;
-mod tags;
-mod turns;
+mod replica;
+pub(crate) mod retry;
+pub(crate) mod store;
+pub(crate) mod tables;
+pub(crate) mod tags;
 mod workers;
 
-pub use error::{Error, Refusal};
 pub use flows::audit::{Audit, Breach};
 pub use handle::Inventory;
-pub use model::allocate::{Allocation, Shortage};
+pub use model::allocate::Allocation;
 pub use model::cart::Line;
+pub use model::error::{Error, Refusal, Shortage};
+pub use model::fulfilment::Portion;
 pub use model::ids::{ItemId, LocationId, ShopId};
+pub use model::listing::{LedgerEntry, Listing, Paging, Reason};
 pub use model::reservation::{Reservation, State};
-pub use model::stock::{Availability, Level, StockChange, StockChanged};
+pub use model::stock::{Availability, BatchChanged, Level, StockChange, StockChanged};
 pub use model::transition::{Claim, Claimed};
 pub use options::Options;
 pub use tables::schema::migrate;
+
+// Only a path: nothing in this module uses the layer above it.
+#[doc(no_inline)]
+pub use crate::cutover;

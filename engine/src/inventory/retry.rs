@@ -13,7 +13,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(8);
 
 /// Every write looks its key up first, so an attempt whose COMMIT went unanswered is safe to
 /// repeat.
-pub(super) async fn retry<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, Error>
+pub(crate) async fn retry<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {
@@ -29,6 +29,20 @@ where
         pause *= 3;
     }
     attempt().await
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        match error {
+            sqlx::Error::Configuration(cause) => {
+                Self::Invalid(format!("bad database URL: {cause}"))
+            }
+            sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => Self::Unavailable(error),
+            // The caller's own duplicate may come this way, and no retry would mend it.
+            _ if is_retryable(&error) && !is_duplicate(&error) => Self::Unavailable(error),
+            _ => Self::Database(error),
+        }
+    }
 }
 
 pub(super) fn note(error: &sqlx::Error) {

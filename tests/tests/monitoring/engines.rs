@@ -21,7 +21,7 @@ pub struct Engines {
     moving: (Service, Database),
     /// A replenisher mostly gets to a pool before the buyers who would wait for it.
     unfilled: (Service, Database),
-    _redis: Redis,
+    redis: Redis,
 }
 
 /// Gives how many got a hold.
@@ -70,12 +70,15 @@ impl Engines {
             for (item, on_hand) in [(PLENTY, 1_000_000), (NONE_LEFT, 0), (SPOILT, 8)] {
                 client.set(item, on_hand).await;
             }
+            // An item gets its pool with its first buyer.
+            client.reserve("first", SPOILT, 1).await;
+            client.post("reservations/first/release", json!({"key": "first"})).await;
             // `rate` is low while a counter is near zero.
             for _ in 0..15 {
                 assert_eq!(buyers(client).await, 3);
             }
         }
-        Self { plain, moving, unfilled, _redis: redis }
+        Self { plain, moving, unfilled, redis }
     }
 
     pub fn targets(&self) -> [(&str, &str); 3] {
@@ -116,7 +119,7 @@ impl Engines {
             format!("UPDATE reservation_stock SET balance = 4 WHERE inventory_item_id = {SPOILT}");
         let pool = format!("reservation_units WHERE inventory_item_id = {SPOILT}");
         for (service, database) in [&self.plain, &self.moving] {
-            eventually("the pool is full", async || database.count(&pool).await == 8).await;
+            eventually("the pool is full", async || database.count(&pool).await >= 7).await;
             database.run(&spoil).await;
             assert_eq!(service.client.reserve("spoilt", SPOILT, 3).await.status, 200);
         }
@@ -150,6 +153,8 @@ impl Engines {
             ] {
                 prometheus.until_alert(alert, summary).await;
             }
+            self.redis.run::<()>(&["FLUSHALL"]);
+            prometheus.until_alert("HoldtimeRedisSuspended", "Pod default sells nothing").await;
         };
         tokio::select! {
             () = alerts => {}

@@ -3,11 +3,14 @@
 //! A copy carries the whole reservation, and a store keeps whichever version is further along. So
 //! copies may come in any order, and any number of times.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use super::cart::{Decided, Line, Order};
-use super::ids::Key;
-use super::request::Request;
+use super::ids::{Item, RowId};
+use super::key::Key;
+use super::request::{Request, Requests};
 use super::reservation::{Record, State};
 
 /// A reservation as another store has it.
@@ -16,6 +19,14 @@ pub(crate) struct Duplicate {
     pub(crate) record: Record,
     /// The claim, release or extension that made it so, if that is known.
     pub(crate) cause: Option<(Key, Request)>,
+}
+
+/// A part of all that a store has.
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub(crate) records: BTreeMap<RowId, Record>,
+    pub(crate) requests: Requests,
+    pub(crate) items: Vec<Item>,
 }
 
 impl Duplicate {
@@ -31,7 +42,7 @@ impl Record {
             State::Held | State::Expired => (0, Some(self.expires_at)),
             State::Revoked => (1, None),
             State::Released => (2, None),
-            State::Claimed => (3, None),
+            State::Claimed | State::Cancelled => (3, None),
         }
     }
 
@@ -70,7 +81,7 @@ impl Record {
     /// As a store whose clock says `now` keeps it.
     pub(crate) fn seen_at(&self, now: Timestamp) -> Self {
         let record = Self { now, ..self.clone() };
-        Self { state: record.state_now(), ..record }
+        if record.is_overdue() { Self { state: State::Expired, ..record } } else { record }
     }
 
     /// The reserve that makes this held reservation.

@@ -19,12 +19,13 @@ pub struct Relay {
     pub url: String,
     next: Arc<Mutex<Option<Cut>>>,
     flows: watch::Sender<bool>,
+    server: watch::Sender<(String, u16)>,
 }
 
 impl Relay {
     pub async fn to(url: &str) -> Self {
         let mut url = Url::parse(url).unwrap();
-        let server = (url.host_str().unwrap().to_owned(), url.port().unwrap_or(3306));
+        let (server, address) = watch::channel(address_of(&url));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         url.set_host(Some("127.0.0.1")).unwrap();
         url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
@@ -35,11 +36,17 @@ impl Relay {
         let cut = Arc::clone(&next);
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                let Ok(server) = TcpStream::connect(&server).await else { continue };
+                let address = address.borrow().clone();
+                let Ok(server) = TcpStream::connect(address).await else { continue };
                 tokio::spawn(carry(client, server, Arc::clone(&cut), flowing.clone()));
             }
         });
-        Self { url: url.into(), next, flows }
+        Self { url: url.into(), next, flows, server }
+    }
+
+    /// New connections go to this server, as after a change in DNS.
+    pub fn redirect(&self, url: &str) {
+        self.server.send_replace(address_of(&Url::parse(url).unwrap()));
     }
 
     /// Connections stay open, and no request arrives until `resume`.
@@ -60,6 +67,10 @@ impl Relay {
     }
 }
 
+fn address_of(url: &Url) -> (String, u16) {
+    (url.host_str().unwrap().to_owned(), url.port().unwrap_or(3306))
+}
+
 async fn carry(
     mut client: TcpStream,
     mut server: TcpStream,
@@ -68,11 +79,15 @@ async fn carry(
 ) -> std::io::Result<()> {
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let (mut request, mut answer, mut cut) = (vec![0; 1 << 16], vec![0; 1 << 16], None);
+    let mut wrote = false;
     loop {
         tokio::select! {
             length = client.read(&mut request) => {
                 let request = &request[..length?];
-                if request.ends_with(b"*/ COMMIT") {
+                // Reads have transactions too, and only one that has written is cut.
+                wrote = !request.ends_with(b"*/ BEGIN")
+                    && (wrote || request.windows(9).any(|bytes| bytes == b"*/ INSERT"));
+                if wrote && request.ends_with(b"*/ COMMIT") {
                     cut = next.lock().unwrap().take();
                 }
                 if request.is_empty() || cut == Some(Cut::Request) {
