@@ -1,4 +1,21 @@
-//! Compiles the manual's Rust examples. The other tests are in `tests/`.
+//! What the tests and benchmarks share. It also compiles the manual's Rust examples.
+
+#![allow(missing_docs, clippy::new_without_default, reason = "only tests use it")]
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+pub mod engine_rig;
+pub mod sidecar_rig;
+
+use std::path::PathBuf;
+
+/// Such as `target/debug`. Tests and benchmarks run from `deps` in it.
+fn built() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().into()
+}
+
+fn program(name: &str) -> PathBuf {
+    built().join(format!("{name}-under-test"))
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/tagging.md")]

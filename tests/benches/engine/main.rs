@@ -11,9 +11,6 @@ mod connection_time;
 mod design;
 mod kill;
 mod load;
-#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
-#[path = "../../tests/engine/rig/mod.rs"]
-mod rig;
 mod servers;
 mod stock;
 mod tagging;
@@ -21,6 +18,7 @@ mod targets;
 
 use std::process::ExitCode;
 
+use holdtime_tests::engine_rig as rig;
 use servers::{Route, Servers};
 
 const ROUTES: [&str; 2] = ["direct", "proxy"];

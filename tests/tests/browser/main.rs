@@ -12,11 +12,10 @@ mod live;
 mod log;
 mod phone;
 mod range;
-#[path = "../../rig/mod.rs"]
-mod rig;
 mod saved;
 mod search;
 
+use holdtime_tests::sidecar_rig as rig;
 use libtest_mimic::{Arguments, Trial};
 
 macro_rules! trials {

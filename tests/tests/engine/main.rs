@@ -21,7 +21,6 @@ mod pods;
 mod proxied;
 mod races;
 mod reserving;
-mod rig;
 mod sale;
 mod serving;
 mod statements;
@@ -30,3 +29,5 @@ mod stored;
 mod tagging;
 mod workload;
 mod wrapping;
+
+use holdtime_tests::engine_rig as rig;

@@ -9,21 +9,15 @@ mod advice;
 mod capture;
 mod doctor;
 mod load;
-#[allow(dead_code, reason = "the engine's tests use the rest")]
-#[path = "../engine/rig/mysqld.rs"]
-mod mysqld;
 mod postgres;
 mod promtool;
-mod proxy;
 mod recording;
-#[path = "../../rig/mod.rs"]
-mod rig;
 mod sale;
 mod stage;
-#[path = "../engine/rig/throwaway.rs"]
-mod throwaway;
 mod top;
 
+use holdtime_tests::engine_rig::{mysqld, throwaway};
+use holdtime_tests::sidecar_rig::{self as rig, proxy};
 use libtest_mimic::{Arguments, Trial};
 
 use crate::stage::Mode::{Real, Recorded};

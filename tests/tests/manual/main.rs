@@ -8,5 +8,5 @@ mod help;
 mod links;
 mod metrics;
 mod pages;
-#[path = "../../rig/mod.rs"]
-mod rig;
+
+use holdtime_tests::sidecar_rig as rig;

@@ -4,30 +4,17 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod admin;
-#[allow(dead_code, reason = "the sidecar's tests use the rest")]
-#[path = "../sidecar/capture.rs"]
-mod capture;
-#[allow(dead_code, reason = "the sidecar's tests use the rest")]
-#[path = "../sidecar/command.rs"]
-mod command;
 mod coverage;
 mod dashboard;
-#[allow(dead_code, unused_imports, reason = "the engine's tests use the rest")]
-#[path = "../engine/rig/mod.rs"]
-mod engine_rig;
 mod engines;
 mod fleet;
 mod player;
 mod prometheus;
-#[allow(dead_code, reason = "the tests on a live proxy use the rest")]
-#[path = "../live/proxy.rs"]
-mod proxy;
-#[path = "../../rig/mod.rs"]
-mod rig;
 mod sales;
 mod troubles;
 
-use engine_rig::mysqld;
+use holdtime_tests::engine_rig;
+use holdtime_tests::sidecar_rig::{self as rig, capture, command, proxy};
 use libtest_mimic::{Arguments, Trial};
 
 macro_rules! trial {

@@ -5,10 +5,8 @@
 mod accuracy;
 mod bad_input;
 mod bounds;
-mod capture;
 mod chains;
 mod check;
-mod command;
 mod diff;
 mod doctor;
 mod explain;
@@ -22,8 +20,6 @@ mod layers;
 mod model;
 mod options;
 mod profile;
-#[path = "../../rig/mod.rs"]
-mod rig;
 mod run;
 mod sale;
 mod savings;
@@ -32,3 +28,5 @@ mod serving;
 mod state;
 mod terminal;
 mod top;
+
+use holdtime_tests::sidecar_rig::{self as rig, capture, command};

@@ -11,18 +11,11 @@ use std::time::{Duration, Instant};
 /// Only a bound on a test that fails.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
-/// The benchmarks are in the sidecar's own package, and the tests are not.
-pub const PROGRAM: &str =
-    match (option_env!("CARGO_BIN_EXE_holdtime-under-test"), option_env!("CARGO_BIN_EXE_holdtime"))
-    {
-        (Some(path), _) | (_, Some(path)) => path,
-        _ => panic!("cargo has not built holdtime for this target"),
-    };
 /// The unit of `/proc/*/stat`.
 const TICKS_PER_SECOND: f64 = 100.0;
 
 pub fn holdtime(args: &[&str]) -> Command {
-    let mut command = without_options(PROGRAM);
+    let mut command = without_options(crate::program("holdtime"));
     command.args(args);
     command
 }
@@ -235,7 +228,7 @@ impl Scrape {
 
 /// The metrics in one section of the reference.
 pub fn documented_metrics(heading: &str) -> std::collections::BTreeSet<String> {
-    let section = include_str!("../../docs/metrics.md").split_once(heading).unwrap().1;
+    let section = include_str!("../../../docs/metrics.md").split_once(heading).unwrap().1;
     let rows = section
         .split("\n#")
         .next()

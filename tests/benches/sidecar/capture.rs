@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/captures/flash-sale");
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/captures/flash-sale");
 /// Of all hold time. The capture alone is within half of this.
 const TOLERANCE: f64 = 0.01;
 

@@ -1,15 +1,13 @@
-//! The memory of `holdtime run` over a long stream: `cargo bench -p holdtime --bench soak`.
+//! The memory of `holdtime run` over a long stream: `cargo bench --bench soak`.
 //!
 //! `SOAK_EVENTS`, `SOAK_LIVE` (sessions at once), `SOAK_RATE` (events in a second of log time) and
 //! `SOAK_TAGS` change the stream, and `SOAK_AUDIT=0` leaves the audit log out.
 
 #![allow(clippy::unwrap_used, clippy::print_stdout, reason = "it is a benchmark")]
 
-#[path = "../../tests/rig/mod.rs"]
-mod rig;
-
 use std::time::{Duration, Instant};
 
+use holdtime_tests::sidecar_rig as rig;
 use rig::log_file::LogFile;
 use rig::sidecar::Sidecar;
 use rig::traffic::{Traffic, wall_clock};

@@ -11,8 +11,8 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, MySqlConnection,
 use tempfile::TempDir;
 use url::Url;
 
-use crate::mysqld;
-use crate::rig::sidecar::{PATIENCE, Sidecar};
+use super::sidecar::{PATIENCE, Sidecar};
+use crate::engine_rig::mysqld;
 
 pub const PASSWORD: &str = "Admin-secret-9";
 pub const CLIENT_PASSWORD: &str = "Secret-1";

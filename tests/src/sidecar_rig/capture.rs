@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::command::Report;
+use super::command::Report;
 
 pub const EVENTS: &str = "queries.log.00000001";
 pub const AUDIT: &str = "audit.log.00000001";

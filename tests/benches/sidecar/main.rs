@@ -1,4 +1,4 @@
-//! The sidecar beside its peers, against its targets: `cargo bench -p holdtime --bench sidecar`.
+//! The sidecar beside its peers, against its targets: `cargo bench --bench sidecar`.
 //!
 //! After `--`, `report` or `run` gives one half alone, and `keep` leaves the logs for a profiler.
 //! A wrong answer is a panic. A missed target is only printed.
@@ -9,11 +9,11 @@ mod capture;
 mod cost;
 mod peers;
 mod report;
-#[path = "../../../tests/rig/mod.rs"]
-mod rig;
 mod run;
 mod sale;
 mod target;
+
+use holdtime_tests::sidecar_rig as rig;
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).collect();

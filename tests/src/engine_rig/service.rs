@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{Database, eventually};
 
 pub fn engine(url: &str, arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_holdtime-engine-under-test"));
+    let mut command = Command::new(crate::program("holdtime-engine"));
     command.args(arguments).env("HOLDTIME_ENGINE_DATABASE_URL", url);
     for name in ["TOKEN", "REPLICA_URL", "REDIS_URL", "PODS"] {
         command.env_remove(format!("HOLDTIME_ENGINE_{name}"));

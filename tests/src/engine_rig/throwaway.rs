@@ -93,7 +93,7 @@ pub fn find(name: &str, package: &str, will_do: fn(&str) -> bool) -> Result<Path
     if works(name.as_ref()) {
         return Ok(name.into());
     }
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let target = &crate::built().with_file_name("tmp");
     let (prefix, done) = (target.join(name), target.join(format!("{name}.installed")));
     let program = prefix.join("bin").join(name);
     fs::create_dir_all(target).unwrap();

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use crate::capture::{Capture, assert_right};
 use crate::cost::{self, Cost, median};
 use crate::peers;
-use crate::rig::sidecar::PROGRAM;
 use crate::sale::{Format, Plan, SECOND, Text};
 use crate::target::{Target, at_most};
 
@@ -57,7 +56,9 @@ impl<'a> Row<'a> {
         };
         let command = |log: &Path| {
             let folder = log.parent().unwrap().to_string_lossy();
-            [PROGRAM, "report", "--format", "json", &folder].map(String::from).into()
+            [env!("CARGO_BIN_EXE_holdtime-under-test"), "report", "--format", "json", &folder]
+                .map(String::from)
+                .into()
         };
         Self::new(format!("holdtime: {name}"), command, &folder, events, Box::new(check))
     }

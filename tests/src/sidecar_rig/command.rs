@@ -6,7 +6,7 @@ use std::process::{Output, Stdio};
 
 use serde_json::Value;
 
-pub use crate::rig::sidecar::holdtime;
+pub use super::sidecar::holdtime;
 
 #[track_caller]
 pub fn stdout(output: Output) -> String {
