@@ -1,8 +1,9 @@
 //! `top --at` on a state folder or a sidecar.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use holdtime_core::bucket::{FINEST_STEP, Link};
+use holdtime_core::bucket::{Bucket, FINEST_STEP, Link};
 use holdtime_core::event::Login;
 use holdtime_core::hold::State;
 use holdtime_core::pool::{Hostgroup, Pool};
@@ -69,47 +70,41 @@ pub(crate) fn of_history(sources: &mut Sources, at: Moment) -> Result<Top, Error
             .into_iter()
             .for_each(|it| it.connections += connections);
     }
+    top.tags.retain(|it| it.connections > 0 || it.recent_mean_connections > 0.0);
     top.connections = top.tags.iter().map(|it| it.connections).sum();
     top.waiting_requests = Some(count(now.accounts.values().map(|it| it.totals.waiting).sum()));
-    for (key, chain) in now.chains.iter().filter(|(_, it)| it.locked.length() >= SHORTEST_LOCK_WAIT)
-    {
-        let hold = |link: &Link| {
-            let known = top
-                .holds
-                .iter()
-                .find(|it| Some(it.session) == link.session && it.side == key.hostgroup.side);
-            known.cloned().unwrap_or_else(|| {
-                let hold = Hold::new(
-                    &link.tag,
-                    &Pool::new(key.hostgroup.clone(), ""),
-                    link.session.unwrap_or(0),
-                    None,
-                );
-                Hold { last_statement: link.statement.as_deref().map(Into::into), ..hold }
-            })
-        };
-        let victim = Hold { lock: Some(lock_name(key.lock)), ..hold(&chain.victim) };
-        let (root, victim) = (
-            hold(&chain.root),
-            Blocker { hold: victim, blocked_connections: 0, blocks: Vec::new() },
-        );
-        let index = top
-            .blockers
-            .iter()
-            .position(|it| it.hold.kill == root.kill)
-            .unwrap_or(top.blockers.len());
-        top.blockers.extend((index == top.blockers.len()).then(|| Blocker {
-            hold: root,
-            blocked_connections: 0,
-            blocks: Vec::new(),
-        }));
-        top.blockers[index].blocked_connections += count(chain.blocked).max(1);
-        top.blockers[index].blocks.push(victim);
-    }
+    top.blockers = chains(&now, &top.holds, at, count);
     let limit = "History has the connections of each tag as a mean around that moment, and only its longest holds.";
     top.warnings.splice(0..0, [IS_PAST, limit].map(String::from));
     top.rank();
     Ok(top)
+}
+
+/// A chain keeps one victim as an example, which stands for all of its tag.
+fn chains(now: &Bucket, holds: &[Hold], at: Micros, count: impl Fn(Micros) -> u64) -> Vec<Blocker> {
+    let mut roots = BTreeMap::new();
+    for (key, chain) in now.chains.iter().filter(|(_, it)| it.locked.length() >= SHORTEST_LOCK_WAIT) {
+        let Some(session) = chain.root.session.filter(|_| chain.locked.contains(at)) else { continue };
+        let member = |link: &Link| {
+            let known = holds.iter().find(|it| Some(it.session) == link.session && it.side == key.hostgroup.side);
+            let hold = known.cloned().unwrap_or_else(|| {
+                let pool = Pool::new(key.hostgroup.clone(), "");
+                let hold = Hold::new(&link.tag, &pool, link.session.unwrap_or(0), None);
+                let proxy = hold.proxy.clone().filter(|_| now.covered.0.len() > 1);
+                Hold { last_statement: link.statement.as_deref().map(Into::into), proxy, ..hold }
+            });
+            Blocker { hold, blocked_connections: 0, blocks: Vec::new() }
+        };
+        let (mut victim, waited) = (member(&chain.victim), seconds(at - chain.locked.since));
+        victim.hold.describe(State::Executing, waited, None, None);
+        let last_statement = chain.victim.statement.as_deref().map(Into::into);
+        victim.hold = Hold { lock: Some(lock_name(key.lock)), last_statement, kill: String::new(), ..victim.hold };
+        let root = roots.entry((&key.hostgroup.proxy, key.hostgroup.side, session));
+        let (root, victims) = (root.or_insert_with(|| member(&chain.root)), count(chain.blocked).max(1));
+        root.blocked_connections += victims;
+        root.blocks.extend(std::iter::repeat_n(victim, victims as usize));
+    }
+    roots.into_values().collect()
 }
 
 fn of_trace(tag: &Tag, trace: &HoldTrace, at: Micros) -> Option<Hold> {
