@@ -49,7 +49,10 @@ pub(super) fn with_defaults(mut cli: Command) -> Result<Command, Error> {
         defaults.push((option.get_id().clone(), texts?));
     }
     for (id, texts) in defaults {
-        let set = |option: Arg| option.default_values(texts).hide_default_value(true);
+        let set = |option: Arg| {
+            let has_value = option.get_action().takes_values();
+            option.default_values(texts).hide_default_value(has_value)
+        };
         cli = cli.mut_subcommand(name, |command| command.mut_arg(id, set));
     }
     Ok(cli)

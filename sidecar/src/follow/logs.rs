@@ -17,6 +17,7 @@ use crate::input::{Proxy, side};
 use crate::time;
 
 const REFRESH_EVERY: Duration = Duration::from_millis(200);
+const WARN_EVERY: Duration = Duration::from_secs(10);
 const LOOK_FOR_PROCESS_EVERY: Duration = Duration::from_secs(5);
 /// One call reads for about this long, caught up or not.
 const TURN: Duration = Duration::from_millis(5);
@@ -53,6 +54,7 @@ pub(crate) struct Logs {
     started_at: Micros,
     is_resumed: bool,
     refreshed: Instant,
+    warned: Option<Instant>,
     process: Option<Process>,
     looked_for_process: Option<Instant>,
     /// Since when, by our clock, the proxy has seemed to be gone.
@@ -78,6 +80,7 @@ impl Logs {
             started_at: time::now(),
             is_resumed: latest.is_some(),
             refreshed: Instant::now(),
+            warned: None,
             process: None,
             looked_for_process: None,
             doubted_since: None,
@@ -101,6 +104,7 @@ impl Logs {
                     self.latest = self.latest.filter(is_late).or(Some(end));
                     written.get_or_insert_with(|| Arc::clone(file));
                 }
+                warn_of_damage(&item, &mut self.warned);
                 proxy.take(log, item);
             });
             self.is_caught_up = progress == Progress::Starved;
@@ -189,5 +193,16 @@ impl Logs {
         if !self.process.as_ref().is_some_and(Process::is_alive) {
             self.process = Process::writing(&self.folders, &base).or(self.process.take());
         }
+    }
+}
+
+/// The metrics count all of it.
+#[inline]
+fn warn_of_damage(item: &Item<'_>, warned: &mut Option<Instant>) {
+    if let Item::Damage { file, offset, .. } | Item::Missing { file, offset, .. } = item
+        && warned.is_none_or(|at| at.elapsed() >= WARN_EVERY)
+    {
+        tracing::warn!(file = &***file, offset, "part of the log is damaged or missing");
+        *warned = Some(Instant::now());
     }
 }

@@ -142,6 +142,7 @@ fn add_to_slices(
     batch: &Batch,
     now: Micros,
 ) -> BTreeSet<Window> {
+    let now = batch.periods().map(|period| period.until).max().unwrap_or(now);
     let old_until = (now - RECENT).div_euclid(OLD_WIDTH) * OLD_WIDTH;
     let period_of = |at: Micros| {
         let width = if at < old_until { OLD_WIDTH } else { WIDTH };
@@ -158,7 +159,7 @@ fn add_to_slices(
             at = last.until;
         }
     }
-    let latest = periods.last().copied().unwrap_or(period_of(now));
+    let latest = period_of(now);
     periods.insert(latest);
     for period in &periods {
         let Slice { bucket, .. } = slices.entry(*period).or_insert_with(|| Slice::new(*period));

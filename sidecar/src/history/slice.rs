@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use holdtime_core::bucket::Bucket;
+use holdtime_core::bucket::{Bucket, Totals};
 use holdtime_core::profile::Profile;
 use holdtime_core::time::{MILLISECOND, Micros, SECOND, Window};
 
@@ -55,7 +55,12 @@ impl Slice {
             self.profile.merge(&other.profile);
         } else if window.overlap(period) > 0 {
             let (part, mut profile) = (other.bucket.part(window), other.profile.clone());
-            profile.scale(part.hold() as f64 / other.bucket.hold().max(1) as f64);
+            let (inside, whole) = (part.by_tag(), other.bucket.by_tag());
+            profile.scale(|tag| {
+                let [inside, whole] =
+                    [&inside, &whole].map(|it| it.get(tag).map_or(0, Totals::hold));
+                inside as f64 / whole.max(1) as f64
+            });
             profile.keep_holds_in(window);
             self.bucket.merge_with_whole_timelines(&part);
             self.profile.merge(&profile);

@@ -19,8 +19,8 @@ use holdtime_core::time::{Micros, seconds};
 use metrics::Label;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 
-use self::counters::Increase;
 pub(crate) use self::counters::{Counters, Histogram, HostgroupId};
+use self::counters::{Increase, TagCounters};
 use self::declared::Metric;
 pub(crate) use self::labels::label;
 use self::served::Estimate;
@@ -49,7 +49,12 @@ impl Scrape {
 }
 
 impl Metrics {
-    pub fn new(counters: Counters, served: Served, max_tags: usize, wanted: Vec<Tag>) -> Self {
+    pub fn new(mut counters: Counters, served: Served, max_tags: usize, wanted: Vec<Tag>) -> Self {
+        // A tag that is newer than the checkpoint keeps its series.
+        for name in served.tags.keys() {
+            let new = || TagCounters { is_listed: true, ..TagCounters::default() };
+            counters.tags.entry(Tag::new(name)).or_insert_with(new);
+        }
         // The first recorder calibrates a clock, which should not delay the first scrape.
         drop(PrometheusBuilder::new().build_recorder());
         Self { counters, increase: Increase::default(), served, max_tags, wanted }

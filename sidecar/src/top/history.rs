@@ -83,10 +83,15 @@ pub(crate) fn of_history(sources: &mut Sources, at: Moment) -> Result<Top, Error
 /// A chain keeps one victim as an example, which stands for all of its tag.
 fn chains(now: &Bucket, holds: &[Hold], at: Micros, count: impl Fn(Micros) -> u64) -> Vec<Blocker> {
     let mut roots = BTreeMap::new();
-    for (key, chain) in now.chains.iter().filter(|(_, it)| it.locked.length() >= SHORTEST_LOCK_WAIT) {
-        let Some(session) = chain.root.session.filter(|_| chain.locked.contains(at)) else { continue };
+    for (key, chain) in now.chains.iter().filter(|(_, it)| it.locked.length() >= SHORTEST_LOCK_WAIT)
+    {
+        let Some(session) = chain.root.session.filter(|_| chain.locked.contains(at)) else {
+            continue;
+        };
         let member = |link: &Link| {
-            let known = holds.iter().find(|it| Some(it.session) == link.session && it.side == key.hostgroup.side);
+            let known = holds
+                .iter()
+                .find(|it| Some(it.session) == link.session && it.side == key.hostgroup.side);
             let hold = known.cloned().unwrap_or_else(|| {
                 let pool = Pool::new(key.hostgroup.clone(), "");
                 let hold = Hold::new(&link.tag, &pool, link.session.unwrap_or(0), None);
@@ -98,9 +103,15 @@ fn chains(now: &Bucket, holds: &[Hold], at: Micros, count: impl Fn(Micros) -> u6
         let (mut victim, waited) = (member(&chain.victim), seconds(at - chain.locked.since));
         victim.hold.describe(State::Executing, waited, None, None);
         let last_statement = chain.victim.statement.as_deref().map(Into::into);
-        victim.hold = Hold { lock: Some(lock_name(key.lock)), last_statement, kill: String::new(), ..victim.hold };
+        victim.hold = Hold {
+            lock: Some(lock_name(key.lock)),
+            last_statement,
+            kill: String::new(),
+            ..victim.hold
+        };
         let root = roots.entry((&key.hostgroup.proxy, key.hostgroup.side, session));
-        let (root, victims) = (root.or_insert_with(|| member(&chain.root)), count(chain.blocked).max(1));
+        let (root, victims) =
+            (root.or_insert_with(|| member(&chain.root)), count(chain.blocked).max(1));
         root.blocked_connections += victims;
         root.blocks.extend(std::iter::repeat_n(victim, victims as usize));
     }

@@ -1,5 +1,7 @@
 //! `holdtime run --admin`.
 
+use std::time::Instant;
+
 use sqlx::{AssertSqlSafe, Connection, Executor};
 
 use crate::proxy::{AUDITING, LOGGING, PASSWORD, POOL_SIZE, Proxy};
@@ -59,6 +61,8 @@ pub async fn the_process_list_shows_what_the_log_cannot() {
         1.0
     );
     assert!(scrape.sum("oldest_running_statement_seconds", "trailing") > 1.0);
+    let missing = &documented_metrics("## The admin interface") - &scrape.names();
+    assert_eq!(Vec::from_iter(missing), ["holdtime_blocking_connections"]);
     let all = ["## Holds", "## The sidecar", "## The admin interface"].map(documented_metrics);
     assert!(scrape.names().is_subset(&all.into_iter().flatten().collect()));
 
@@ -87,9 +91,18 @@ pub async fn holds_end_with_their_sessions_without_an_audit_log() {
 pub async fn it_carries_on_while_the_proxy_is_down() {
     let mut proxy = Proxy::start(&[LOGGING, AUDITING], "").await;
     let mut sidecar = proxy.sidecar("admin", &[]);
+    let (mut by_log, began) = (Sidecar::start(&["--log", &proxy.path("")]), Instant::now());
     let _lost = proxy.client(&["/* conn_tag:lost */ BEGIN"]).await;
     sidecar.until(|scrape| scrape.held("lost") > 1.0);
+    by_log.until(|scrape| scrape.held("lost") > 1.0);
     proxy.kill();
+    let lived = began.elapsed().as_secs_f64();
+    for sidecar in [&mut sidecar, &mut by_log] {
+        let ended = sidecar.until(|it| it.sum("hold_duration_seconds_count", "lost") == 1.0);
+        assert!(ended.held("lost") < lived + 2.0, "{} s of {lived}", ended.held("lost"));
+        let top = sidecar.get("/api/top").1;
+        assert!(ended.sum("proxy_gone", "") == 1.0 && !top.contains("KILL CONNECTION"), "{top}");
+    }
     let down = sidecar.until(|scrape| scrape.sum("admin_up", "") == 0.0);
     assert!(
         !down.names().contains("holdtime_pool_used_connections")

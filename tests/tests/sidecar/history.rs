@@ -41,15 +41,15 @@ fn unix(micros: i64) -> String {
     (micros as f64 / 1e6).to_string()
 }
 
-/// Steady traffic with a statement every so often, for so many seconds up to now.
-fn steady(seconds: i64, pause: i64) -> (Scratch, i64) {
+/// A statement every half minute, for so many hours up to the time that is given too.
+fn steady(hours: i64) -> (Scratch, i64) {
     let end = wall_clock();
-    let mut traffic = Traffic::new(7, end - seconds * SECOND, 10);
-    (traffic.binary, traffic.session_length) = (true, 10);
-    while traffic.now < end - pause {
-        traffic.step(pause);
+    let mut traffic = Traffic::new(7, end - hours * 3600 * SECOND, 1);
+    traffic.binary = true;
+    for n in 1..hours * 120 {
+        traffic.now += 30 * SECOND;
+        traffic.statement(1, &format!("/* conn_tag:tag{} */ UPDATE carts SET total = 1", n % 3));
     }
-    traffic.end();
     (Scratch::with_logs(traffic.events, traffic.audit), end)
 }
 
@@ -126,7 +126,7 @@ fn explain_check_the_page_and_top_take_a_state_folder() {
 
 #[test]
 fn more_than_a_day_is_kept_in_tiers_and_an_hour_is_compared_with_yesterdays() {
-    let (logs, end) = steady(28 * 3600, 4 * SECOND);
+    let (logs, end) = steady(28);
     let mut sidecar = having_read(&logs, &["--checkpoint-interval", "100ms"]);
     let whole = logs.report(&[]);
     sidecar.assert_agrees_with(&whole);
@@ -166,12 +166,12 @@ fn more_than_a_day_is_kept_in_tiers_and_an_hour_is_compared_with_yesterdays() {
     let held: i64 = rows.iter().flat_map(|row| (3..6).map(|it| row.get_long(it).unwrap())).sum();
     let [since, until] = [0, 1].map(|column| unix(rows[0].get_timestamp_micros(column).unwrap()));
     let of_logs = logs.report(&["--since", &since, "--until", &until]);
-    assert_near(held as f64 / 1e6, of_logs.number("hold_seconds"), 1e-3);
+    assert_near(held as f64 / 1e6, of_logs.number("hold_seconds"), 1e-6);
 }
 
 #[test]
 fn a_damaged_file_is_named_and_a_log_that_is_read_again_is_not_counted_twice() {
-    let (logs, _) = steady(3 * 3600, 4 * SECOND);
+    let (logs, _) = steady(3);
     let (whole, state) = (logs.report(&[]), logs.path("state"));
     for _ in 0..2 {
         let _ = fs::remove_file(logs.path("state/checkpoint"));

@@ -72,10 +72,9 @@ fn a_sidecar_its_route_and_its_log_show_the_same_holders() {
     }
     let text = printed(&["top", &format!("http://{}/", sidecar.address)]);
     assert!(text.contains("KILL CONNECTION 1; -- on the admin port of ProxySQL"), "{text}");
-    assert!(
-        text.contains("in MySQL that id is someone else") && text.contains(r"`\u{1b}[2J`"),
-        "{text}"
-    );
+    assert!(text.contains("in MySQL that id is someone else"), "{text}");
+    let text = printed(&["top", logs.root(), "--literals"]);
+    assert!(text.contains(r"`\u{1b}[2J`") && text.contains("ann@example.com"), "{text}");
 }
 
 #[test]
@@ -169,7 +168,7 @@ fn the_screen_follows_pauses_outlives_its_sidecar_and_restores_the_terminal() {
         "{screen}"
     );
     terminal.press("jj");
-    assert!(terminal.until("KILL CONNECTION 3;").contains(r"\u{1b}[2J"));
+    assert!(terminal.until("KILL CONNECTION 3;").contains("GET_LOCK"));
     terminal.press(" ");
     terminal.until("PAUSED");
     sidecar.kill();

@@ -70,6 +70,10 @@ impl<K: Clone + Eq + Hash, V: Weighted> Heaviest<K, V> {
         self.entries.values_mut().map(|(value, _)| value)
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&K, &mut V)> {
+        self.entries.iter_mut().map(|(key, (value, _))| (key, value))
+    }
+
     pub fn has_forgotten(&self) -> bool {
         self.forgotten.is_some()
     }

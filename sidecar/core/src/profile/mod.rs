@@ -90,10 +90,10 @@ impl Profile {
         self.worst.keep(tags);
     }
 
-    /// Keeps this share of every sum, for a period that is only partly inside a window.
-    pub fn scale(&mut self, share: f64) {
-        self.facts.values_mut().for_each(|spent| spent.scale(share));
-        self.shapes.values_mut().for_each(|shape| shape.scale(share));
+    /// Keeps a share of each tag's sums, for a period that is only partly inside a window.
+    pub fn scale(&mut self, share: impl Fn(&Tag) -> f64) {
+        self.facts.iter_mut().for_each(|((tag, ..), spent)| spent.scale(share(tag)));
+        self.shapes.iter_mut().for_each(|((tag, _), shape)| shape.scale(share(tag)));
     }
 
     /// Drops the worst holds that lie wholly outside the window.
