@@ -35,8 +35,8 @@ pub(crate) enum Life {
     Unknown,
     /// It last answered at this time of the proxy's.
     Alive(Micros),
-    /// It did then, and now refuses connections.
-    Refusing(Micros),
+    /// It did then, and has refused connections since the second time, which is ours.
+    Refusing(Micros, Micros),
 }
 
 pub(crate) struct Logs {
@@ -145,7 +145,10 @@ impl Logs {
     /// The log's time now.
     fn pass_time(&mut self, proxy: &mut Proxy, life: Life) -> Option<Micros> {
         let alive_at =
-            if let Life::Alive(at) | Life::Refusing(at) = life { Some(at) } else { None };
+            if let Life::Alive(at) | Life::Refusing(at, _) = life { Some(at) } else { None };
+        // A log that goes on while connections are refused shows that the proxy is there.
+        let alive_at =
+            alive_at.filter(|_| matches!(life, Life::Alive(_)) || self.doubt(life).is_some());
         let proven = self.latest.max(alive_at);
         let delay = proxy.pipelines().map(|it| it.replay_delay()).min().unwrap_or(0);
         let Some(cause) = self.doubt(life) else {
@@ -176,7 +179,10 @@ impl Logs {
             Some("the folder of its logs is gone")
         } else if had_log && !self.survey.has_events_log() {
             Some("its events log has been deleted")
-        } else if matches!(life, Life::Refusing(_)) && self.silence() >= SECOND {
+        } else if let Life::Refusing(_, since) = life
+            && self.is_caught_up
+            && self.survey.written_at().is_some_and(|at| at <= since)
+        {
             Some("its admin interface refuses connections, and its log is silent")
         } else {
             self.process.as_ref().filter(|it| !it.is_alive()).map(|_| "its process has ended")

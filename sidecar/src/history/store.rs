@@ -22,9 +22,6 @@ use crate::time::{self, timestamp};
 const FOLDER: &str = "history";
 const JOURNAL: &str = "journal";
 const UNSETTLED: &str = "unsettled.parquet";
-/// The journal is merged when it has so many files, or so many bytes.
-const JOURNAL_FILES: usize = 12;
-const JOURNAL_BYTES: u64 = 2 << 20;
 /// A longer window is answered from the coarse tier, but for its ends.
 const MOST_FINE_HOURS: usize = 2;
 
@@ -96,13 +93,10 @@ impl Store {
         replace(&self.path.join(JOURNAL).join(UNSETTLED), bytes)
     }
 
-    /// Merges the journal into the tiers if that is due, and deletes what is too old.
+    /// Merges the journal into the tiers, and deletes what is too old.
     pub fn compact(&self) -> io::Result<()> {
         let files = journal(&self.path);
-        let bytes: u64 =
-            files.iter().filter_map(|(_, path)| Some(path.metadata().ok()?.len())).sum();
-        let is_due = files.len() >= JOURNAL_FILES || bytes >= JOURNAL_BYTES;
-        let Some(&(through, _)) = files.last().filter(|_| is_due) else { return Ok(()) };
+        let Some(&(through, _)) = files.last() else { return Ok(()) };
         let mut reader = Reader::of(self.path.clone(), "".into());
         reader.read_journal(&files);
         for tier in [&FINE, &COARSE] {

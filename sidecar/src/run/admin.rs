@@ -10,6 +10,7 @@ use crate::admin::{Setup, Snapshot};
 use crate::follow::Life;
 use crate::input::Proxy;
 use crate::live::{Reading, Sources, TextReader};
+use crate::time;
 
 /// Drift is a mean over this long.
 const DRIFT_WINDOW: Micros = 60 * SECOND;
@@ -25,7 +26,10 @@ pub(super) struct Admin {
     /// Nothing earlier will be read.
     pub complete_to: Option<Micros>,
     answered_at: Option<Micros>,
-    is_refusing: bool,
+    /// Since when, by our clock, it has refused connections.
+    refusing_since: Option<Micros>,
+    /// Its settings have ever had an events log.
+    pub has_logged: bool,
     pub is_other_proxy: bool,
     setup: Option<Setup>,
     /// Of each side's snapshots of the last minute, by their times.
@@ -41,7 +45,8 @@ impl Admin {
             failure: None,
             complete_to: None,
             answered_at: None,
-            is_refusing: false,
+            refusing_since: None,
+            has_logged: false,
             is_other_proxy: false,
             setup: None,
             drifts: VecDeque::new(),
@@ -50,17 +55,23 @@ impl Admin {
 
     pub fn note(&mut self, reading: &Reading) {
         match reading {
-            Reading::Settings { setup, .. } => self.setup = Some(setup.clone()),
+            Reading::Settings { setup, .. } => {
+                self.setup = Some(setup.clone());
+                self.has_logged |=
+                    ![Side::MySql, Side::Postgres].into_iter().all(|side| self.is_log_off(side));
+            }
             Reading::Snapshot(snapshot) => {
                 if !self.is_up() {
                     tracing::info!("reading the admin interface");
                 }
-                (self.has_spoken, self.failure, self.is_refusing) = (true, None, false);
+                (self.has_spoken, self.failure, self.refusing_since) = (true, None, None);
                 self.answered_at = Some(snapshot.to);
                 self.snapshots.insert(snapshot.side, snapshot.clone());
             }
             Reading::Down { cause, is_refused } => {
-                (self.has_spoken, self.is_refusing) = (true, *is_refused);
+                self.has_spoken = true;
+                self.refusing_since =
+                    is_refused.then(|| self.refusing_since.unwrap_or_else(time::now));
                 self.failure = Some(cause.clone());
                 self.snapshots.clear();
             }
@@ -75,9 +86,9 @@ impl Admin {
     }
 
     pub fn life(&self) -> Life {
-        match self.answered_at {
-            Some(at) if self.is_up() => Life::Alive(at),
-            Some(at) if self.is_refusing => Life::Refusing(at),
+        match (self.answered_at, self.refusing_since) {
+            (Some(at), _) if self.is_up() => Life::Alive(at),
+            (Some(at), Some(since)) => Life::Refusing(at, since),
             _ => Life::Unknown,
         }
     }
@@ -85,7 +96,7 @@ impl Admin {
     /// Whether the proxy is known to write no events log for this side.
     pub fn is_log_off(&self, side: Side) -> bool {
         let variable = format!("{}-eventslog_filename", side.dialect().prefix);
-        self.setup.as_ref().is_some_and(|setup| setup[&variable] == "")
+        self.setup.as_ref().is_some_and(|setup| setup[&variable].as_str().is_none_or(str::is_empty))
     }
 
     /// Takes the drift of each snapshot that the pipelines have come to.

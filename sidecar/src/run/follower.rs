@@ -47,7 +47,8 @@ pub(super) struct Follower {
     pub looks_sampled: bool,
     /// What the admin interface last gave as its settings, as JSON.
     admin_settings: Option<String>,
-    saved: Instant,
+    /// When the latest checkpoint was taken, and how long that took.
+    saved: (Instant, Duration),
     closed: Instant,
     /// The history has all before this, though there is no checkpoint that says so.
     history_from: Micros,
@@ -118,7 +119,7 @@ impl Follower {
             disk: Disk::default(),
             looks_sampled: false,
             started: Instant::now(),
-            saved: Instant::now(),
+            saved: (Instant::now(), Duration::ZERO),
             closed: Instant::now(),
             config,
             proxy,
@@ -181,10 +182,10 @@ impl Follower {
             // Snapshots would pile up while a long backlog is read.
             (Reading::Snapshot(_), Some(logs)) if logs.lag() > RECENT => {}
             (Reading::Snapshot(snapshot), Some(logs)) => {
-                // A log that goes on while this proxy writes none is another proxy's.
-                let is_silent = logs.latest.is_none_or(|latest| snapshot.to - latest > RECENT);
+                // An interface that has always said that a log which is here is off may be another proxy's.
+                let is_believed = admin.has_logged || !logs.survey.has_events_log();
                 snapshot.is_only_source =
-                    logs.gone.is_some() || (is_silent && admin.is_log_off(snapshot.side));
+                    logs.gone.is_some() || (is_believed && admin.is_log_off(snapshot.side));
                 self.proxy.take_reading(&reading, &[]);
             }
             (Reading::CompleteTo(_), Some(_)) => {}
@@ -251,8 +252,11 @@ impl Follower {
 
     /// Also as soon as a file has gone, since the last checkpoint may have needed it.
     fn is_checkpoint_due(&mut self) -> bool {
-        let is_due = self.saved.elapsed() >= self.config.checkpoint_interval
+        let (at, took) = self.saved;
+        let is_due = at.elapsed() >= self.config.checkpoint_interval
             || self.logs.as_ref().is_some_and(|logs| logs.watcher.has_lost_saved_place());
+        // Checkpoints must leave time for reading.
+        let is_due = is_due && at.elapsed() >= 4 * took;
         self.state
             .as_mut()
             .is_some_and(|it| (is_due && !it.is_writing()) || it.has_much_history_to_save())
@@ -270,6 +274,7 @@ impl Follower {
         if self.state.is_none() {
             return;
         }
+        let began = Instant::now();
         self.close_slices();
         let (mut carried, mut sides) = (Vec::new(), Vec::new());
         for (side, batch, replay) in self.proxy.checkpoint() {
@@ -295,7 +300,7 @@ impl Follower {
         if let Some(state) = &mut self.state {
             state.save(checkpoint, [&carried, &unsettled], expired);
         }
-        self.saved = Instant::now();
+        self.saved = (Instant::now(), began.elapsed());
     }
 }
 

@@ -31,6 +31,8 @@ use crate::time;
 const CHECKPOINT: &str = "checkpoint";
 const KEPT_LOOKED_UP_EVERY: Duration = Duration::from_secs(60);
 const SERVED: &str = "served";
+/// The journal is merged after so many slices: those of about two minutes, most in two parts.
+const MERGED_AFTER: usize = 24;
 /// With this much history in memory, a checkpoint is due.
 const JOURNAL_DUE_BYTES: usize = 2 << 20;
 /// While nothing can be written, the oldest beyond this is dropped.
@@ -43,6 +45,8 @@ pub(crate) struct State {
     /// The files for the history's journal that are not known to be on disk.
     journal: Vec<JournalFile>,
     latest_number: u64,
+    /// The slices that have been added since the journal was last merged.
+    unmerged: usize,
     /// The time that the history has, and when that was looked up.
     kept: Option<(Option<Window>, Instant)>,
     writing: Option<Writing>,
@@ -74,6 +78,7 @@ impl State {
             keeps_reserve,
             journal: Vec::new(),
             latest_number: 0,
+            unmerged: 0,
             kept: None,
             writing: None,
             saved_at: None,
@@ -112,6 +117,7 @@ impl State {
     pub fn add_to_history(&mut self, settled: &[Slice]) {
         let file = self.journal_file(settled);
         self.journal.extend(file);
+        self.unmerged += settled.len();
         while self.journal.len() > 1 && self.journal_bytes() > JOURNAL_KEPT_BYTES {
             self.journal.remove(0);
         }
@@ -152,6 +158,8 @@ impl State {
         let checkpoint = format::encode(&Checkpoint { origin: self.origin, journal, ..checkpoint });
         let unsettled = history::encode(unsettled, through);
         let (disk, keeps_reserve) = (Arc::clone(&self.disk), self.keeps_reserve);
+        let is_merge_due = self.unmerged >= MERGED_AFTER;
+        self.unmerged *= usize::from(!is_merge_due);
         let write = move || {
             let (folder, store) = &*disk;
             if let Err(error) = checkpoint.and_then(|it| folder.replace_durably(CHECKPOINT, &it)) {
@@ -166,7 +174,7 @@ impl State {
                 deleted,
                 added
                     .and_then(|()| store.replace_unsettled(&unsettled?))
-                    .and_then(|()| store.compact()),
+                    .and_then(|()| if is_merge_due { store.compact() } else { Ok(()) }),
             )
         };
         match std::thread::Builder::new().spawn(write) {

@@ -132,7 +132,7 @@ fn more_than_a_day_is_kept_in_tiers_and_an_hour_is_compared_with_yesterdays() {
     sidecar.assert_agrees_with(&whole);
     let files =
         |tier: &str| fs::read_dir(logs.path(&format!("state/history/{tier}"))).unwrap().count();
-    sidecar.until(|_| files("hourly") >= 28);
+    sidecar.until(|_| files("hourly") >= 28 && files("fine") <= 158);
     assert!(sidecar.terminate().success());
     assert!((150..=158).contains(&files("fine")), "{}", files("fine"));
 

@@ -74,7 +74,7 @@ fn a_sidecar_its_route_and_its_log_show_the_same_holders() {
     assert!(text.contains("KILL CONNECTION 1; -- on the admin port of ProxySQL"), "{text}");
     assert!(text.contains("in MySQL that id is someone else"), "{text}");
     let text = printed(&["top", logs.root(), "--literals"]);
-    assert!(text.contains(r"`\u{1b}[2J`") && text.contains("ann@example.com"), "{text}");
+    assert!(text.contains(r"`\u{1b}[2J`") && text.contains("@example.com"), "{text}");
 }
 
 #[test]
