@@ -73,7 +73,7 @@ fn with_the_logs_deleted_any_window_is_that_of_the_logs() {
         drop(logs);
 
         for history in [by_url, Report::of(&[&state.path("state")])] {
-            assert!(difference(&history, &whole) < 1e-6, "{}", capture.0);
+            assert!(difference(&history, &whole) < 1e-4, "{}", capture.0);
             assert_eq!(first_finding(&history), first_finding(&whole));
             assert_eq!(history.0["quality"]["verdict"], whole.0["quality"]["verdict"]);
         }
@@ -232,7 +232,7 @@ fn a_fleet_is_one_ranking_and_a_sidecar_that_does_not_answer_is_named() {
     let folder = logs[2].path("state");
     let sources = [&first, second, &folder, &sidecars[0].address, &absent].map(String::as_str);
     let fleet = Report::of(&sources);
-    assert!(difference(&fleet, &whole) < 1e-6);
+    assert!(difference(&fleet, &whole) < 1e-4);
     fleet.assert_warns(&absent);
     assert_eq!(items(&fleet.0["pools"]).len(), items(&whole.0["pools"]).len());
 

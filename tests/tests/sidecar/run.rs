@@ -50,8 +50,17 @@ fn first_difference(scrape: &Scrape, report: &Report) -> Option<String> {
             ("pool_timeouts", of_tag("pool_timeouts_total", "")),
             ("lock_errors", of_tag("lock_errors_total", "")),
         ];
+        // A report knows that its log has ended, and may split the very last waits in another way.
+        let slack = if report.number("waiting_seconds") > 0.0 {
+            1e-4 * report.number("hold_seconds")
+        } else {
+            0.0
+        };
         let differs = |(field, value): &(&str, f64)| {
-            (value - row[*field].as_f64().unwrap_or(0.0)).abs() >= 1e-6
+            let is_estimate =
+                ["hold_seconds", "executing_seconds", "waiting_seconds"].contains(field);
+            let slack = if is_estimate { slack } else { 0.0 };
+            (value - row[*field].as_f64().unwrap_or(0.0)).abs() >= 1e-6 + slack
         };
         let (field, value) = figures.into_iter().find(differs)?;
         Some(format!("{field} of {}: {value}, reported {}", row["tag"], row[field]))

@@ -1,18 +1,17 @@
-//! The counters, and what had been served of them.
+//! The counters.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BTreeMap;
 
 use holdtime_core::bucket;
 use holdtime_core::dialect::{PinCause, Side};
 use holdtime_core::evidence::{Counts, Fault};
-use holdtime_core::hold::{Outcome, State};
+use holdtime_core::hold::State;
 use holdtime_core::tag::Tag;
 use holdtime_core::time::{LONG_AGO, Micros};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::metrics::{Counters, Histogram, HostgroupId, Served};
+use crate::metrics::{Counters, Histogram, HostgroupId};
 
 /// In the order of the stored sums, each with its stored name.
 #[rustfmt::skip]
@@ -143,6 +142,8 @@ pub(super) struct Request {
     start: Micros,
     end: Micros,
     hold: u64,
+    /// The same for each run of one statement.
+    timing_key: u64,
 }
 
 pub(super) type OpenHolds = BTreeMap<u64, Hold>;
@@ -234,21 +235,18 @@ impl Totals {
 }
 
 impl Books {
-    /// Counts what the ledger had not. A first statement is taken to have waited for the connection
-    /// that had been free for longest.
+    /// Counts what the ledger had not.
     pub fn settle(&self) -> (Counters, OpenHolds) {
         let Self { totals, ledger } = self;
         let (mut counters, mut holds) = (totals.counters(), ledger.holds.clone());
-        let free = totals.pools.iter().enumerate().map(|(index, pool)| {
-            let held = holds.values().filter(|hold| hold.pool == index).count();
-            let size = pool.size.unwrap_or(ledger.entries().len());
-            (index, BinaryHeap::from(vec![Reverse(LONG_AGO); size.saturating_sub(held)]))
-        });
-        let mut free: BTreeMap<_, _> = free.collect();
+        let pools =
+            totals.pools.iter().enumerate().filter_map(|(index, it)| Some((index, it.size?)));
+        let served: BTreeMap<_, _> =
+            pools.flat_map(|(pool, size)| ledger.handovers(pool, size)).collect();
         for (at, entry) in ledger.entries() {
             match *entry {
                 Entry::Open { pool, request } => {
-                    let released = free.entry(pool).or_default().pop().map_or(LONG_AGO, |it| it.0);
+                    let released = served.get(&request.hold).copied().unwrap_or(LONG_AGO);
                     let attached = released.max(request.start).min(request.end);
                     holds.insert(
                         request.hold,
@@ -260,8 +258,7 @@ impl Books {
                     totals.count_first(hold, group, &mut counters);
                     hold.add_part(group, from, at);
                 }
-                Entry::Close { hold, pool } => {
-                    free.entry(pool).or_default().push(Reverse(at));
+                Entry::Close { hold, .. } => {
                     for (group, length) in holds.remove(&hold).into_iter().flat_map(|it| it.parts) {
                         counters.tags.entry(totals.tag(group)).or_default().lengths.add(length);
                     }
@@ -274,6 +271,34 @@ impl Books {
 }
 
 impl Ledger {
+    /// When the connection of each hold was released by the one before. The requests are taken to
+    /// have been served in the order in which they would have begun, had each run as quickly as a
+    /// quarter of its kind did.
+    fn handovers(&self, of_pool: usize, size: usize) -> Vec<(u64, Micros)> {
+        let held = self.holds.values().filter(|hold| hold.pool == of_pool).count();
+        let (mut releases, mut requests) = (vec![LONG_AGO; size.saturating_sub(held)], Vec::new());
+        let mut durations = BTreeMap::<u64, Vec<Micros>>::new();
+        for (at, entry) in self.entries() {
+            match *entry {
+                Entry::Close { pool, .. } if pool == of_pool => releases.push(at),
+                Entry::Open { pool, request } if pool == of_pool => {
+                    durations
+                        .entry(request.timing_key)
+                        .or_default()
+                        .push(request.end - request.start);
+                    requests.push(request);
+                }
+                _ => {}
+            }
+        }
+        durations.values_mut().for_each(|all| all.sort_unstable());
+        requests.sort_by_key(|request| {
+            let all = &durations[&request.timing_key];
+            request.start.max(request.end - all[all.len() / 4])
+        });
+        requests.iter().map(|request| request.hold).zip(releases).collect()
+    }
+
     fn entries(&self) -> Vec<(Micros, &Entry)> {
         let mut entries = Vec::new();
         for queue in [&self.to_charge, &self.to_match, &self.to_announce] {
@@ -313,77 +338,5 @@ impl StoredFault {
             Self::Silence => Fault::Silence,
             Self::Missing => Fault::Missing,
         })
-    }
-}
-
-#[derive(Deserialize)]
-pub(in crate::state) struct Marks {
-    /// By the metric's name.
-    highest: BTreeMap<String, BTreeMap<Series, i64>>,
-    lengths: BTreeMap<String, Histogram>,
-    written_off: BTreeMap<Series, Micros>,
-}
-
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Series {
-    tag: Option<String>,
-    hostgroup: Option<u32>,
-    kind: String,
-}
-
-impl From<Marks> for Served {
-    fn from(marks: Marks) -> Self {
-        let mut served = Self::default();
-        let written_off = [("written_off".into(), marks.written_off)];
-        for (name, values) in marks.highest.into_iter().chain(written_off) {
-            values
-                .into_iter()
-                .for_each(|(series, value)| series.restore(&name, value, &mut served));
-        }
-        for (tag, lengths) in marks.lengths {
-            served.tags.entry(tag).or_default().lengths = lengths;
-        }
-        served
-    }
-}
-
-impl Series {
-    fn restore(self, name: &str, value: i64, served: &mut Served) {
-        let (kind, count) = (self.kind.as_str(), value as u64);
-        let Some(tag) = self.tag else {
-            served.others.insert(format!("{name}:{kind}"), count);
-            return;
-        };
-        let tag = served.tags.entry(tag).or_default();
-        let name = name.trim_start_matches("holdtime_").trim_end_matches("_total");
-        if name == "nested_statements" {
-            tag.nested = count;
-            return;
-        }
-        let series = tag.hostgroups.entry(HostgroupId(Side::MySql, self.hostgroup)).or_default();
-        let sums = &mut series.totals;
-        match (name, kind) {
-            ("hold_seconds", _) => series.hold = value,
-            ("written_off", _) => series.written_off = value,
-            ("state_seconds", "executing") => sums.executing = value,
-            ("state_seconds", "idle_in_transaction") => sums.idle_in_transaction = value,
-            ("unconfirmed_seconds", _) => sums.unconfirmed = value,
-            ("waiting_seconds", _) => sums.waiting = value,
-            ("statements", "read") => sums.reads = count,
-            ("statements", "write") => sums.writes = count,
-            ("statements", _) => sums.other_statements = count,
-            ("pool_timeouts", _) => sums.pool_timeouts = count,
-            ("lock_errors", "1205") => sums.lock_timeouts = count,
-            ("lock_errors", _) => sums.deadlocks = count,
-            ("pinned_seconds", _) => {
-                let cause = PinCause::ALL.into_iter().find(|it| it.1 == kind);
-                cause.into_iter().for_each(|(cause, _)| sums.add_time(State::Pinned(cause), value));
-            }
-            ("transactions", _) => {
-                let outcome = Outcome::ALL.iter().position(|it| it.1 == kind);
-                outcome.into_iter().for_each(|index| sums.transactions[index] = count);
-            }
-            _ => {}
-        }
     }
 }

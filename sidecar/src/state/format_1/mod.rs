@@ -5,6 +5,7 @@
 
 mod counters;
 mod places;
+mod served;
 mod sessions;
 
 use holdtime_core::dialect::Side;
@@ -20,7 +21,7 @@ pub(super) struct Stored<T> {
 }
 
 pub(super) type Checkpoint = Stored<Whole>;
-pub(super) type Served = Stored<counters::Marks>;
+pub(super) type Served = Stored<served::Marks>;
 
 #[derive(Deserialize)]
 pub(super) struct Whole {
