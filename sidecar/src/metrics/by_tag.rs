@@ -2,7 +2,8 @@
 //!
 //! These are the only series that do not go through a recorder. The `metrics` crate's counters are
 //! whole numbers, so they cannot count seconds, and its histograms cannot go on from a checkpoint.
-//! The few whole numbers here go with them, since a series takes the exporter ten times as long.
+//! The whole numbers here go with them: the exporter allocates several times for each series, and
+//! a thousand tags have 38,000.
 
 use std::fmt::{Display, Write};
 

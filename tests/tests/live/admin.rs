@@ -9,11 +9,7 @@ use crate::rig::sidecar::{Scrape, Sidecar, documented_metrics};
 
 pub async fn it_takes_the_settings_and_follows_their_changes() {
     let proxy = Proxy::start(&[LOGGING, AUDITING, "multiplexing=false"], "").await;
-    // Or the stats account's sidecar would read the settings beside the logs.
-    let defaults = proxy.path("defaults.json");
-    std::fs::write(&defaults, r#"{"mysql-multiplexing": "true"}"#).unwrap();
-    let mut admin = proxy.sidecar("admin", &[]);
-    let mut stats = proxy.sidecar("stats", &["--settings", &defaults]);
+    let (mut admin, mut stats) = (proxy.sidecar("admin", &[]), proxy.sidecar("stats", &[]));
     let size = |scrape: &Scrape| scrape.sum("pool_size_connections", "hostgroup=\"0\"");
     admin.until(|scrape| size(scrape) == f64::from(POOL_SIZE));
     let _client = proxy.client(&["/* conn_tag:page */ SELECT 1"]).await;
