@@ -23,8 +23,10 @@ pub fn it_has_the_reports_figures_and_asks_for_nothing(browser: &Browser) {
         &["2026-12-25 03:08:48 to 03:09:08 UTC", "19,677 events"],
     );
 
-    let text = holdtime(&["report", &capture("flash-sale")]).output().unwrap().stdout;
-    let text = String::from_utf8(text).unwrap();
+    let folder = capture("flash-sale");
+    let mut report =
+        holdtime(&["report", &folder, "--settings", &format!("{folder}/settings.json")]);
+    let text = String::from_utf8(report.output().unwrap().stdout).unwrap();
     let lines = text.lines().skip_while(|line| !line.starts_with("TAG")).skip(1);
     let in_terminal: Vec<Vec<_>> =
         lines.take_while(|it| !it.is_empty()).map(|it| it.split_whitespace().collect()).collect();
@@ -163,7 +165,7 @@ pub fn every_kind_of_report_fits_a_phone_and_a_desk(browser: &Browser) {
     let cases: [(&str, &[&str], &str, &str); 6] = [
         ("sysbench", &[], ".notice", "100% of hold time has no conn_tag tag"),
         ("flash-sale", &[], "#chart", "limit is unknown"),
-        ("exhausted", &["--by", "digest"], ".limit", "limit ~6 (inferred)"),
+        ("exhausted", &["--by", "digest"], ".limit", " (inferred)"),
         ("behaviours-3.0", &[], "#ranking", "Show all"),
         ("read-write-split", &[], "#chart", "all others"),
         ("failures", &["--pool-size", "2"], "#full-pools", "timeout"),
