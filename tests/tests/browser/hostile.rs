@@ -71,7 +71,7 @@ fn assert_each_tag_opens(browser: &Browser) {
 
 pub fn text_from_the_log_stays_text_in_a_file(browser: &Browser) {
     let log = hostile_log();
-    let url = browser.open_saved(&["report", log.folder()]);
+    let url = browser.open_saved(&["report", log.folder(), "--literals"]);
     assert_each_tag_opens(browser);
     assert_eq!(browser.requests(), [url.as_str()]);
 
@@ -84,7 +84,7 @@ pub fn text_from_the_log_stays_text_in_a_file(browser: &Browser) {
 
 pub fn text_from_the_log_stays_text_when_live(browser: &Browser) {
     let log = hostile_log();
-    let sidecar = Sidecar::start(&["--log", log.folder(), "--from-start"]);
+    let sidecar = Sidecar::start(&["--log", log.folder(), "--from-start", "--literals"]);
     browser.open(&format!("http://{}/", sidecar.address));
     browser.until_text("#open-holds", "Show all 10");
     browser.click("#open-holds .more");

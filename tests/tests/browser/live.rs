@@ -1,18 +1,24 @@
-//! The page as `run` and `demo --serve` serve it.
+//! The page as `run` serves it.
 
 use serde_json::json;
 
 use crate::chromium::Browser;
 use crate::log::{Log, SECOND, SELECT};
-use crate::rig::sidecar::{Sidecar, holdtime};
+use crate::rig::sidecar::Sidecar;
 
-const DEMO: [&str; 4] = ["demo", "--serve", "--listen", "127.0.0.1:0"];
+/// Its figures keep changing, since a transaction is open.
+fn busy_log() -> Log {
+    let mut log = Log::new(30 * SECOND);
+    (0..5).for_each(|_| log.transaction(1, "checkout_completion", SELECT, 5 * SECOND));
+    log.begin(1, "checkout_completion", SELECT);
+    log
+}
 
-fn open_demo(browser: &Browser) -> Sidecar {
-    let demo = Sidecar::spawn(&mut holdtime(&DEMO));
-    browser.open(&format!("http://{}/", demo.address));
+fn open_busy_log(browser: &Browser) -> (Sidecar, Log) {
+    let log = busy_log();
+    let sidecar = open_log(browser, &log, &[]);
     browser.until_text("h1", "checkout_completion is the top holder");
-    demo
+    (sidecar, log)
 }
 
 pub fn open_log(browser: &Browser, log: &Log, options: &[&str]) -> Sidecar {
@@ -35,8 +41,8 @@ pub fn let_two_polls_pass(browser: &Browser) {
 }
 
 pub fn it_updates_and_keeps_the_readers_place(browser: &Browser) {
-    let demo = open_demo(browser);
-    browser.assert_shows("#status", &["Live"]);
+    let (sidecar, _log) = open_busy_log(browser);
+    browser.until_text("#status", "Live");
     browser.click("#ranking tbody a");
     browser.until_text("#opened", "checkout_completion");
     browser.value(
@@ -64,7 +70,7 @@ pub fn it_updates_and_keeps_the_readers_place(browser: &Browser) {
     until_changed(browser, ".totals p");
     browser.assert_sound();
     let own = ["", "api/page", "api/page?tag=checkout_completion"]
-        .map(|path| format!("http://{}/{path}", demo.address));
+        .map(|path| format!("http://{}/{path}", sidecar.address));
     let requests = browser.requests();
     assert!(requests.len() > 3 && requests.iter().all(|url| own.contains(url)), "{requests:?}");
 }
@@ -88,7 +94,7 @@ pub fn a_tag_keeps_its_colour_when_it_is_overtaken(browser: &Browser) {
 }
 
 pub fn it_asks_nothing_while_paused_or_hidden(browser: &Browser) {
-    let _demo = open_demo(browser);
+    let _running = open_busy_log(browser);
     browser.value(
         "(() => {
             const real = fetch;
@@ -122,7 +128,7 @@ pub fn it_asks_nothing_while_paused_or_hidden(browser: &Browser) {
 }
 
 pub fn it_says_when_the_server_does_not_answer(browser: &Browser) {
-    let mut demo = open_demo(browser);
+    let (mut sidecar, _log) = open_busy_log(browser);
     let until_stale = || {
         browser.until_text("[role=alert]", "The server does not answer. These figures are old");
         browser.assert_shows("#status", &["Stale"]);
@@ -130,19 +136,21 @@ pub fn it_says_when_the_server_does_not_answer(browser: &Browser) {
         browser.assert_shows("#open-holds", &["No KILL is offered"]);
         assert_eq!(browser.texts(".kill code"), [""; 0]);
     };
-    demo.signal("STOP");
+    sidecar.signal("STOP");
     until_stale();
-    demo.signal("CONT");
+    sidecar.signal("CONT");
     browser.until("$('#status').innerText === 'Live' && !$('[role=alert]')");
-    demo.kill();
+    sidecar.kill();
     until_stale();
 }
 
 pub fn it_works_behind_a_token(browser: &Browser) {
     const TOKEN: &str = "a-token-for-this-test";
-    let demo = Sidecar::spawn(holdtime(&DEMO).env("HOLDTIME_TOKEN", TOKEN));
-    assert!(demo.get("/api/page").0.contains(" 401 "));
-    browser.open(&format!("http://anyone:{TOKEN}@{}/", demo.address));
+    let log = busy_log();
+    let mut command = Sidecar::command(&["--log", log.folder(), "--from-start"]);
+    let sidecar = Sidecar::spawn(command.env("HOLDTIME_TOKEN", TOKEN));
+    assert!(sidecar.get("/api/page").0.contains(" 401 "));
+    browser.open(&format!("http://anyone:{TOKEN}@{}/", sidecar.address));
     browser.until_text("h1", "checkout_completion is the top holder");
     browser.value("window.isSameDocument = true");
     browser.click("h1 a");

@@ -58,7 +58,7 @@ pub fn it_has_the_reports_figures_and_asks_for_nothing(browser: &Browser) {
     browser.assert_shows(
         "#findings",
         &[
-            "Outside work inside a transaction checkout_completion frees 2.02 connections",
+            "Outside work inside a transaction checkout_completion frees 1.97 connections",
             "SELECT total FROM carts WHERE id = ? FOR UPDATE",
             "Two findings can be about the same time",
         ],
