@@ -99,7 +99,8 @@ pub fn each_hostgroup_has_a_chart(browser: &Browser) {
     open_capture(browser, "exhausted-two-hostgroups");
     for (hostgroup, limit) in [(0, 4.0), (1, 6.0)] {
         browser.click(&format!("#chart button[value='{hostgroup}']"));
-        browser.assert_shows("[aria-pressed=true]", &[&format!("hostgroup {hostgroup}"), "full"]);
+        browser.until_text("[aria-pressed=true]", &format!("hostgroup {hostgroup}"));
+        browser.assert_shows("[aria-pressed=true]", &["full"]);
         assert_near(&survey(browser, "held", hostgroup)["limit"], limit);
     }
 }

@@ -32,7 +32,7 @@ fn hostile_log() -> Log {
     log.client = format!("{MARKUP}\u{202e}{}", "c".repeat(200));
     log.user = format!("</script>{}", "u".repeat(200));
     let sql =
-        format!("SELECT `</script>{MARKUP}\u{202e}`, `{}` FROM t FOR UPDATE", "x".repeat(900));
+        format!("SELECT `{}`, `</script>{MARKUP}\u{202e}` FROM t FOR UPDATE", "x".repeat(900));
     for (index, (tag, _)) in (1..).zip(tags()) {
         log.transaction(index, &tag, &sql, if index == 1 { 20 * SECOND } else { 5 * SECOND });
     }

@@ -76,8 +76,8 @@ pub fn it_has_the_reports_figures_and_asks_for_nothing(browser: &Browser) {
     browser.assert_shows("footer", &["pins by warnings"]);
     assert_eq!(browser.texts("#pause, #status, #now, #full-pools"), [""; 0]);
 
-    browser.click("#ranking button[value=Executing]");
-    assert_eq!(browser.texts("#ranking tbody .name")[0], "product_search");
+    browser.click("#ranking button[value=executing]");
+    browser.until_text("#ranking tbody tr:first-child .name", "product_search");
     browser.assert_sound();
     assert_eq!(browser.requests(), [url]);
 }
