@@ -17,6 +17,7 @@ use crate::input::{Proxy, side};
 use crate::time;
 
 const REFRESH_EVERY: Duration = Duration::from_millis(200);
+const WARN_EVERY: Duration = Duration::from_secs(10);
 const LOOK_FOR_PROCESS_EVERY: Duration = Duration::from_secs(5);
 /// One call reads for about this long, caught up or not.
 const TURN: Duration = Duration::from_millis(5);
@@ -34,8 +35,8 @@ pub(crate) enum Life {
     Unknown,
     /// It last answered at this time of the proxy's.
     Alive(Micros),
-    /// It did then, and now refuses connections.
-    Refusing(Micros),
+    /// It did then, and has refused connections since the second time, which is ours.
+    Refusing(Micros, Micros),
 }
 
 pub(crate) struct Logs {
@@ -53,6 +54,7 @@ pub(crate) struct Logs {
     started_at: Micros,
     is_resumed: bool,
     refreshed: Instant,
+    warned: Option<Instant>,
     process: Option<Process>,
     looked_for_process: Option<Instant>,
     /// Since when, by our clock, the proxy has seemed to be gone.
@@ -78,6 +80,7 @@ impl Logs {
             started_at: time::now(),
             is_resumed: latest.is_some(),
             refreshed: Instant::now(),
+            warned: None,
             process: None,
             looked_for_process: None,
             doubted_since: None,
@@ -101,6 +104,7 @@ impl Logs {
                     self.latest = self.latest.filter(is_late).or(Some(end));
                     written.get_or_insert_with(|| Arc::clone(file));
                 }
+                warn_of_damage(&item, &mut self.warned);
                 proxy.take(log, item);
             });
             self.is_caught_up = progress == Progress::Starved;
@@ -141,7 +145,10 @@ impl Logs {
     /// The log's time now.
     fn pass_time(&mut self, proxy: &mut Proxy, life: Life) -> Option<Micros> {
         let alive_at =
-            if let Life::Alive(at) | Life::Refusing(at) = life { Some(at) } else { None };
+            if let Life::Alive(at) | Life::Refusing(at, _) = life { Some(at) } else { None };
+        // A log that goes on while connections are refused shows that the proxy is there.
+        let alive_at =
+            alive_at.filter(|_| matches!(life, Life::Alive(_)) || self.doubt(life).is_some());
         let proven = self.latest.max(alive_at);
         let delay = proxy.pipelines().map(|it| it.replay_delay()).min().unwrap_or(0);
         let Some(cause) = self.doubt(life) else {
@@ -172,7 +179,10 @@ impl Logs {
             Some("the folder of its logs is gone")
         } else if had_log && !self.survey.has_events_log() {
             Some("its events log has been deleted")
-        } else if matches!(life, Life::Refusing(_)) && self.silence() >= SECOND {
+        } else if let Life::Refusing(_, since) = life
+            && self.is_caught_up
+            && self.survey.written_at().is_some_and(|at| at <= since)
+        {
             Some("its admin interface refuses connections, and its log is silent")
         } else {
             self.process.as_ref().filter(|it| !it.is_alive()).map(|_| "its process has ended")
@@ -189,5 +199,16 @@ impl Logs {
         if !self.process.as_ref().is_some_and(Process::is_alive) {
             self.process = Process::writing(&self.folders, &base).or(self.process.take());
         }
+    }
+}
+
+/// The metrics count all of it.
+#[inline]
+fn warn_of_damage(item: &Item<'_>, warned: &mut Option<Instant>) {
+    if let Item::Damage { file, offset, .. } | Item::Missing { file, offset, .. } = item
+        && warned.is_none_or(|at| at.elapsed() >= WARN_EVERY)
+    {
+        tracing::warn!(file = &***file, offset, "part of the log is damaged or missing");
+        *warned = Some(Instant::now());
     }
 }
