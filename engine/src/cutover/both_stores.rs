@@ -109,6 +109,10 @@ impl BothStores {
                 }
             });
         }
+        // The legacy store cannot keep committed units off sale, so to it they are gone.
+        for count in all.values_mut() {
+            (count.on_hand, count.committed) = (count.unsold(), 0);
+        }
         Ok(all)
     }
 

@@ -72,7 +72,9 @@ impl<'l> Draft<'l> {
 
     /// Reads more records, for a change that turns out to need them.
     pub(super) async fn read_too(&mut self, names: Vec<String>) -> Result<(), Error> {
-        self.seen.extend(Self::read(self.legacy, names, &[]).await?.seen);
+        for (name, text) in Self::read(self.legacy, names, &[]).await?.seen {
+            self.seen.entry(name).or_insert(text);
+        }
         Ok(())
     }
 
@@ -80,11 +82,15 @@ impl<'l> Draft<'l> {
     pub(super) fn reservation(&self, id: RowId) -> Result<Option<Record>, Error> {
         let text = self.seen.get(&RESERVATION.name(id));
         let record = text.map(|text| format::reservation(id, text, self.now)).transpose()?;
-        Ok(record.map(|record| Record { state: record.state_now(), ..record }))
+        Ok(record.map(|record| record.seen_at(self.now)))
     }
 
     pub(super) fn request(&self, id: RowId) -> Result<Option<Request>, Error> {
         self.seen.get(&REQUEST.name(id)).map(|text| format::request(id, text)).transpose()
+    }
+
+    pub(super) fn text(&self, name: &str) -> Option<&str> {
+        self.seen.get(name).map(String::as_str)
     }
 
     pub(super) fn applied(&self, id: RowId) -> Result<Option<Applied>, Error> {
@@ -98,8 +104,10 @@ impl<'l> Draft<'l> {
         for (place, hold) in holds(after) {
             self.counter(place).hold.push(hold);
         }
-        for part in after.allocations.iter().filter(|part| part.claimed > 0) {
-            self.counter(part.place(after.shop)).delta -= i64::from(part.claimed);
+        for (record, sign) in before.map(|before| (before, 1)).into_iter().chain([(after, -1)]) {
+            for part in record.allocations.iter().filter(|part| part.sold() > 0) {
+                self.counter(part.place(record.shop)).delta += sign * i64::from(part.sold());
+            }
         }
         let keep_until = later(after.expires_at.max(self.now), self.legacy.retention);
         self.put(RESERVATION.name(after.key.id), format::of_reservation(after), Some(keep_until));

@@ -33,6 +33,12 @@ pub(super) fn last_change(Place { shop, item, location }: Place) -> String {
     format!("stock:{shop}:{item}:{location}")
 }
 
+/// The record of the units on hand after a place's last change in stock. Only a sale moves them
+/// from there. It is empty if that is not known.
+pub(super) fn last_count(Place { shop, item, location }: Place) -> String {
+    format!("count:{shop}:{item}:{location}")
+}
+
 #[derive(Serialize, Deserialize)]
 struct StoredReservation {
     shop: ShopId,

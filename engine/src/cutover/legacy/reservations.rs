@@ -11,14 +11,13 @@ use crate::cutover::legacy_store::failed;
 use crate::inventory::model::allocate::Units;
 use crate::inventory::model::cart::{Line, Order};
 use crate::inventory::model::copy::{Contents, Duplicate};
-use crate::inventory::model::error::Shortage;
-use crate::inventory::model::ids::{Item, RowId};
+use crate::inventory::model::ids::{Item, Place, RowId};
 use crate::inventory::model::request::Requests;
 use crate::inventory::model::reservation::{Outcome, Record};
 use crate::inventory::model::stock::{Counts, unsigned};
 use crate::inventory::model::transition::{Decision, Transition};
 use crate::inventory::tables::reservations::Records;
-use crate::inventory::{Error, Refusal, ShopId};
+use crate::inventory::{Error, Refusal, ShopId, State};
 
 fn items_of(shop: ShopId, lines: &[Line]) -> Vec<Item> {
     lines.iter().map(|line| (shop, line.item)).collect()
@@ -55,12 +54,14 @@ impl Legacy {
             let has_counts = !items.is_empty();
             items = items_of(record.shop, &record.cart.lines);
             let next = match change.decide(&record)? {
-                Decision::Becomes(next) if has_counts => on_hand_for(next, &draft.counts)?,
-                Decision::Becomes(next) => next,
-                Decision::NeedsStock(_) if !has_counts => continue,
-                Decision::NeedsStock(lines) => {
-                    let plan = Units::available_in(&draft.counts).plan(record.shop, &lines);
-                    change.with_units(&record, plan)?
+                Decision::Becomes(next) if !has_counts || !falls_short(&next, &draft.counts) => {
+                    next
+                }
+                _ if !has_counts => continue,
+                _ => {
+                    let (own, lines) = (own_units(&record, &draft.counts), change.lines(&record)?);
+                    let free = Units::available_in(&draft.counts);
+                    change.with_units(&record, free.plan_with(&own, record.shop, &lines))?
                 }
             };
             draft.put_reservation(Some(&record), &next);
@@ -84,8 +85,9 @@ impl Legacy {
         for _ in 0..MAX_LOOKS {
             let mut draft = Draft::read(self, names.clone(), &items).await?;
             let (present, next) = (draft.reservation(record.key.id)?, record.seen_at(draft.now));
+            let is_newer = |it: &Record| next.is_ahead_of(Some(it)) || overdraw && next.revises(it);
             let kept = match present {
-                Some(present) if !next.is_ahead_of(Some(&present)) => present,
+                Some(present) if !is_newer(&present) => present,
                 present => {
                     if !overdraw {
                         let lines = next.units_beyond(present.as_ref());
@@ -165,14 +167,18 @@ impl Legacy {
     }
 }
 
-/// After the kill switch, late copies can leave more held than is on hand. The last claims then
-/// find their units gone.
-fn on_hand_for(claimed: Record, counts: &Counts) -> Result<Record, Refusal> {
-    let short = claimed.allocations.iter().filter_map(|part| {
-        let on_hand = counts.get(&part.place(claimed.shop)).map_or(0, |it| unsigned(it.on_hand));
-        let available = u32::try_from(on_hand).ok().filter(|&units| units < part.claimed)?;
-        Some(Shortage { item: part.item, requested: part.claimed, available, never_stocked: false })
-    });
-    let short: Vec<Shortage> = short.collect();
-    if short.is_empty() { Ok(claimed) } else { Err(Refusal::SoldOut(short)) }
+/// Whether a claim wants more than is on hand, as after a count below what is held.
+fn falls_short(claimed: &Record, counts: &Counts) -> bool {
+    let mut parts = claimed.allocations.iter();
+    parts.any(|part| u64::from(part.claimed) > on_hand(counts, part.place(claimed.shop)))
+}
+
+/// The units that a reservation holds, as far as they are on hand.
+fn own_units(record: &Record, counts: &Counts) -> Units {
+    let held = record.units().filter(|_| record.state == State::Held);
+    held.map(|(place, units)| (place, units.min(on_hand(counts, place)))).collect()
+}
+
+fn on_hand(counts: &Counts, place: Place) -> u64 {
+    counts.get(&place).map_or(0, |count| unsigned(count.on_hand))
 }

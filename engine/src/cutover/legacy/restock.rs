@@ -1,6 +1,5 @@
 //! Setting and adjusting a legacy store's stock.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -8,66 +7,80 @@ use super::draft::{Draft, later};
 use super::format::{self, REQUEST, RESERVATION};
 use super::{Legacy, MAX_LOOKS, kept_changing};
 use crate::cutover::legacy_store::{Hold, failed};
+use crate::inventory::model::allocate::Units;
+use crate::inventory::model::copy::is_repair;
 use crate::inventory::model::ids::{Place, RowId};
 use crate::inventory::model::request::{Restock, Restocked};
 use crate::inventory::model::reservation::{Answer, Outcome, Record};
-use crate::inventory::model::stock::{Amount, choose_victims, unsigned};
+use crate::inventory::model::stock::{Amount, Count, choose_victims, unsigned};
 use crate::inventory::tables::sql::MAX_LIST;
 use crate::inventory::{Error, Refusal, State};
 
-/// Should the process die in the middle of a forced cut, its units are for sale again after this.
+/// Should the process die in the middle of a deep cut, its units are for sale again after this.
 const SET_ASIDE_FOR: Duration = Duration::from_secs(10);
 
 impl Legacy {
     pub(crate) async fn restock(&self, restock: &Restock) -> Outcome<Restocked> {
+        let mut aside = None;
+        let outcome = self.restock_with(restock, &mut aside).await;
+        if let Some(hold) = aside.filter(|_| !matches!(outcome, Ok(Answer { replayed: false, .. })))
+        {
+            let mut draft = Draft::read(self, Vec::new(), &[]).await?;
+            draft.counter(restock.place()).release.push(hold);
+            draft.commit(true).await?;
+        }
+        outcome
+    }
+
+    /// A cut below what is held first holds the units that it cuts, in `aside`. Buyers then cannot
+    /// outrun it, and the store lets it pass, as it frees as many units as it takes.
+    async fn restock_with(
+        &self,
+        restock: &Restock,
+        aside: &mut Option<Hold>,
+    ) -> Outcome<Restocked> {
         let (place, id) = (restock.place(), restock.key.id);
-        let names = vec![REQUEST.name(id), format::last_change(place)];
-        // A forced cut first holds the units that it cuts, or buyers could outrun it for ever.
-        let mut aside: Option<Hold> = None;
+        let names = vec![REQUEST.name(id), format::last_change(place), format::last_count(place)];
         for _ in 0..MAX_LOOKS {
             let mut draft = Draft::read(self, names.clone(), &[place.item()]).await?;
             if let Some(earlier) = draft.request(id)? {
                 return restock.replayed(earlier);
             }
             aside.take_if(|hold| hold.expires_at <= draft.now);
-            let mut count = draft.counts.get(&place).copied().unwrap_or_default();
+            let found = draft.counts.get(&place).copied();
+            let mut count = found.unwrap_or_default();
             count.held -= aside.as_ref().map_or(0, |hold| hold.quantity);
             let delta = match restock.change.amount {
                 Amount::Adjust(delta) if restock.is_copy() => delta,
                 _ => restock.change.target(count.on_hand)? - count.on_hand,
             };
+            let on_hand = unsigned(count.on_hand);
+            if restock.change.is_blind()
+                && found.is_some()
+                && last_count(&mut draft, place).await? != Some(on_hand)
+            {
+                return Err(Refusal::StaleCount { on_hand }.into());
+            }
             count.on_hand += delta;
 
             let mut ended = Vec::new();
-            if delta < 0 && count.held > count.on_hand && !restock.is_copy() {
-                if !restock.change.force {
-                    return Err(Refusal::BelowHeld { held: unsigned(count.held) }.into());
-                }
-                if aside.is_none() {
+            if count.held > count.on_hand && !restock.is_copy() {
+                if aside.as_ref().map_or(0, |hold| hold.quantity) < -delta {
                     let (name, expires_at) = (REQUEST.name(id), later(draft.now, SET_ASIDE_FOR));
-                    let hold = aside.insert(Hold { name, quantity: -delta, expires_at });
+                    let hold = Hold { name, quantity: -delta, expires_at };
+                    draft.counter(place).release.extend(aside.clone());
                     draft.counter(place).hold.push(hold.clone());
-                    draft.commit(true).await?;
+                    if draft.commit(true).await? {
+                        *aside = Some(hold);
+                    }
                     continue;
                 }
-                let here = |record: &Record| {
-                    record
-                        .units()
-                        .filter(|(at, _)| *at == place)
-                        .map(|(_, units)| units)
-                        .sum::<u64>()
-                };
-                let holds = self.newest_first(&mut draft, place).await?;
-                let oldest_first = holds.iter().rev().map(|record| (record, here(record)));
-                for record in choose_victims(oldest_first, unsigned(count.on_hand)) {
-                    count.held -= here(record) as i64;
-                    let revoked = Record { state: State::Revoked, ..record.clone() };
-                    draft.put_reservation(Some(record), &revoked);
-                    ended.push(revoked);
-                }
-                // Claims took the rest since the look.
-                if count.held > count.on_hand {
-                    continue;
+                if restock.change.force {
+                    ended = self.revoke(&mut draft, place, &mut count).await?;
+                    // Claims took the rest since the look.
+                    if count.held > count.on_hand {
+                        continue;
+                    }
                 }
             }
 
@@ -75,13 +88,32 @@ impl Legacy {
             let value = Restocked::new(place, count, delta, ended);
             draft.counter(place).delta += delta;
             draft.counter(place).release.extend(aside.clone());
-            draft.put(format::last_change(place), id.hex(), None);
-            draft.put_applied(&restock.key, &restock.request(&value));
+            note_change(&mut draft, restock, &value);
             if draft.commit(restock.is_copy()).await? {
                 return Ok(Answer { value, replayed: false });
             }
         }
         Err(kept_changing())
+    }
+
+    /// Revokes the holds that `count` has no room for, and gives them newest first.
+    async fn revoke(
+        &self,
+        draft: &mut Draft<'_>,
+        at: Place,
+        count: &mut Count,
+    ) -> Result<Vec<Record>, Error> {
+        let holds = self.oldest_first(draft, at).await?;
+        let here = |record: &Record| record.units().collect::<Units>().at(at);
+        let victims =
+            choose_victims(holds.iter().map(|it| (it, here(it))), unsigned(count.on_hand));
+        let revoke = |record: &Record| {
+            count.held -= here(record) as i64;
+            let revoked = Record { state: State::Revoked, ..record.clone() };
+            draft.put_reservation(Some(record), &revoked);
+            revoked
+        };
+        Ok(victims.into_iter().map(revoke).collect())
     }
 
     /// The key of a change that this store made less than `age` ago.
@@ -104,7 +136,7 @@ impl Legacy {
         Ok(places.iter().zip(found).filter_map(|(&place, id)| Some((place, id?))).collect())
     }
 
-    async fn newest_first(&self, draft: &mut Draft<'_>, at: Place) -> Result<Vec<Record>, Error> {
+    async fn oldest_first(&self, draft: &mut Draft<'_>, at: Place) -> Result<Vec<Record>, Error> {
         let names = self.store.holds(at.shop, at.item, at.location).await.map_err(failed)?;
         let ids: Vec<RowId> = names.iter().filter_map(|name| RESERVATION.id(name)).collect();
         let mut held = Vec::new();
@@ -114,7 +146,32 @@ impl Legacy {
                 held.extend(draft.reservation(id)?.filter(|record| record.state == State::Held));
             }
         }
-        held.sort_by_key(|record| Reverse((record.created_at, record.key.id)));
+        held.sort_by_key(|record| (record.created_at, record.key.id));
         Ok(held)
     }
+}
+
+fn note_change(draft: &mut Draft<'_>, restock: &Restock, done: &Restocked) {
+    let (place, request) = (restock.place(), restock.request(done));
+    draft.put(format::last_change(place), restock.key.id.hex(), None);
+    draft.put_applied(&restock.key, &request);
+    let name = format::last_count(place);
+    // A repair is no count. A copy has the figure of the store that decided.
+    match request.result.filter(|_| !is_repair(&restock.key.text)) {
+        Some(result) => draft.put(name, result.changed.level.on_hand.to_string(), None),
+        None if draft.text(&name).is_none() => draft.put(name, String::new(), None),
+        None => {}
+    }
+}
+
+/// Format 1 has no record of it, but the last change's request tells while that is kept.
+async fn last_count(draft: &mut Draft<'_>, place: Place) -> Result<Option<u64>, Error> {
+    if let Some(count) = draft.text(&format::last_count(place)) {
+        return Ok(count.parse().ok());
+    }
+    let Some(id) = draft.text(&format::last_change(place)).and_then(RowId::from_hex) else {
+        return Ok(None);
+    };
+    draft.read_too(vec![REQUEST.name(id)]).await?;
+    Ok(draft.request(id)?.and_then(|request| request.result).map(|it| it.changed.level.on_hand))
 }

@@ -28,7 +28,7 @@ struct Gap {
 }
 
 fn live_holds(count: Option<&Count>) -> i64 {
-    count.map_or(0, |count| count.held - count.overdue)
+    count.map_or(0, |count| count.live_holds())
 }
 
 impl Run<'_> {
@@ -110,13 +110,15 @@ impl Run<'_> {
                 continue;
             }
             let held = live_holds(Some(last));
-            if on_hand != Some(should_have) {
+            if other < 0 {
+                if again.insert(place.item()) && is_last {
+                    let name = place.name();
+                    self.report.left(format_args!(
+                        "oversold: {name}: {authority} has {other} on hand: add the units"
+                    ));
+                }
+            } else if on_hand != Some(should_have) {
                 gaps.push(Gap { place, has: on_hand, should_have });
-            } else if held > last.on_hand && again.insert(place.item()) && is_last {
-                self.report.left(format_args!(
-                    "oversold: {}: {authority} has {held} held and {other} on hand: add the units",
-                    place.name(),
-                ));
             } else if live_holds(first) == held && live_holds(has) != held {
                 // Holds come and go, so it must be so each time.
                 let is_stuck = self.held_apart(place, held, live_holds(has));

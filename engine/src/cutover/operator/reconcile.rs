@@ -15,19 +15,14 @@ use crate::cutover::registry::TIMEOUT;
 use crate::cutover::roster::{BASELINE, Baseline, Process, Processes};
 use crate::cutover::switch::{SWITCH, Seal, Switch};
 use crate::inventory::Error;
-use crate::inventory::model::ids::{Item, Place, RowId};
+use crate::inventory::model::copy::REPAIR;
+use crate::inventory::model::ids::{Item, Place};
 use crate::inventory::model::request::Restock;
 use crate::inventory::model::stock::StockChange;
 
 /// Copies that were refused before a repair make another round necessary.
 const MAX_ROUNDS: usize = 4;
 const MAX_LISTED: usize = 20;
-/// The key of a repair of the units on hand has this, and 32 hex digits.
-const REPAIR: &str = "reconcile-";
-
-pub(super) fn is_repair(key: &str) -> bool {
-    key.strip_prefix(REPAIR).is_some_and(|id| id.len() == 32 && RowId::from_hex(id).is_some())
-}
 
 /// What [`Operator::reconcile`] found.
 #[derive(Clone, Debug, Default, Serialize)]

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::reconcile::{Run, is_repair};
+use super::reconcile::Run;
 use crate::cutover::legacy::Overdraw;
 use crate::cutover::mode::Side;
 use crate::inventory::model::allocate::Units;
-use crate::inventory::model::copy::{Contents, Duplicate};
+use crate::inventory::model::copy::{Contents, Duplicate, is_repair};
 use crate::inventory::model::ids::{Item, Place, RowId};
 use crate::inventory::model::key::Key;
 use crate::inventory::model::request::{Requests, Restock};
@@ -128,7 +128,12 @@ impl Run<'_> {
             let present = theirs.remove(&record.key.id);
             (record, present)
         });
-        Ok(pairs.filter(|(record, present)| record.is_ahead_of(present.as_ref())).collect())
+        let takes_revisions = side == Side::Legacy && side == self.follower;
+        let is_lacking = |(record, present): &Lacking| {
+            record.is_ahead_of(present.as_ref())
+                || takes_revisions && present.as_ref().is_some_and(|it| record.revises(it))
+        };
+        Ok(pairs.filter(is_lacking).collect())
     }
 
     /// Gives those of the keys that the store did not know. With `learn`, it does afterwards.
@@ -204,11 +209,13 @@ impl Run<'_> {
             lacking.iter().map(|(it, present)| (it.shop, it.units_beyond(present.as_ref())));
         let needed = Units::used_by(lines);
         let items: Vec<Item> = needed.places().into_iter().map(Place::item).collect();
-        let available = Units::available_in(&self.stores.counts(self.follower, &items).await?);
+        let counts = self.stores.counts(self.follower, &items).await?;
         for (&place, &units) in &needed.0 {
-            if units > available.at(place) {
+            let level =
+                counts.get(&place).copied().unwrap_or_default().level(place.item, place.location);
+            if units > level.available {
                 // All of them, since buyers' copies are taking from what is there.
-                self.adjust(place, units as i64).await?;
+                self.adjust(place, (units + level.shortfall) as i64).await?;
             }
         }
         Ok(())

@@ -9,7 +9,8 @@ use crate::cutover::mode::{Mode, Side};
 use crate::cutover::registry::TIMEOUT;
 use crate::cutover::roster::{BASELINE, Baseline, Processes};
 use crate::cutover::switch::{Purpose, Switch};
-use crate::inventory::Error;
+use crate::inventory::tables::cutover;
+use crate::inventory::{Error, tags};
 
 const TIME_TO_BE_SEEN: Duration = Duration::from_secs(2);
 
@@ -29,7 +30,11 @@ impl Operator {
             }
             check_step(switch.mode, mode)?;
             let survey = self.survey().await?;
-            let reasons = survey.reasons_against(mode, self.options.soak);
+            let mut reasons = survey.reasons_against(mode, self.options.soak);
+            let leaves_mysql = mode < switch.mode && switch.mode.authority() == Side::MySql;
+            if leaves_mysql && !force && reasons.is_empty() {
+                reasons.extend(self.unshipped().await?);
+            }
             if !force && !reasons.is_empty() {
                 return Err(Error::NotReady(reasons));
             }
@@ -46,6 +51,14 @@ impl Operator {
             Ok(())
         })
         .await
+    }
+
+    /// Redis has no count of committed units, and a cut-over can neither ship nor cancel them.
+    async fn unshipped(&self) -> Result<Option<String>, Error> {
+        let units = cutover::committed(&self.stores.mysql.store.pool(tags::CUTOVER)).await?;
+        Ok((units > 0).then(|| {
+            format!("{units} units are paid for and not shipped: ship or cancel them in mode mysql")
+        }))
     }
 
     /// Moves the authority between stores that are known to be equal.

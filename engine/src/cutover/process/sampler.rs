@@ -34,7 +34,7 @@ async fn check(shared: &Shared, mut items: Vec<Item>) -> Result<(), Error> {
     };
     let (stores, authority) = (&shared.stores, follower.other());
     let figures = |counts: &Counts, place: &Place| {
-        counts.get(place).map_or((0, 0), |count| (count.on_hand, count.held - count.overdue))
+        counts.get(place).map_or((0, 0), |count| (count.on_hand, count.live_holds()))
     };
     let first = (stores.counts(authority, &items).await?, stores.counts(follower, &items).await?);
     let mut places: BTreeSet<Place> = first.0.keys().chain(first.1.keys()).copied().collect();

@@ -96,17 +96,7 @@ impl LockedStock {
         let held = record.units().filter(|_| record.state == State::Held);
         let on_hand = |place| self.unsold.0.get(&place).copied().unwrap_or(u64::MAX);
         let own: Units = held.map(|(place, units)| (place, units.min(on_hand(place)))).collect();
-        let all: Units =
-            self.left.0.iter().chain(&own.0).map(|(&at, &units)| (at, units)).collect();
-
-        let mut plan = Vec::new();
-        let (shop, with_free_stock) = (record.shop, all.plan(record.shop, lines)?);
-        for line in lines {
-            // A line that its own units can fill stays where it is.
-            plan.extend(own.plan(shop, std::slice::from_ref(line)).unwrap_or_else(|_| {
-                with_free_stock.iter().filter(|part| part.item == line.item).copied().collect()
-            }));
-        }
+        let (shop, plan) = (record.shop, self.left.plan_with(&own, record.shop, lines)?);
         for (place, units) in units_of(shop, &plan) {
             let taken = units.saturating_sub(own.at(place));
             self.left.0.entry(place).and_modify(|left| *left = left.saturating_sub(taken));

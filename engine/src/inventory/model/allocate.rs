@@ -120,6 +120,24 @@ impl Units {
         if shortages.is_empty() { Ok(plan) } else { Err(shortages) }
     }
 
+    /// The same for a reservation that has `own` units besides. A line that those can fill stays
+    /// where it is.
+    pub(crate) fn plan_with(
+        &self,
+        own: &Self,
+        shop: ShopId,
+        lines: &[Line],
+    ) -> Result<Vec<Allocation>, Vec<Shortage>> {
+        let all: Self = self.0.iter().chain(&own.0).map(|(&at, &units)| (at, units)).collect();
+        let with_free_stock = all.plan(shop, lines)?;
+        let plan_of = |line: &Line| {
+            own.plan(shop, std::slice::from_ref(line)).unwrap_or_else(|_| {
+                with_free_stock.iter().filter(|part| part.item == line.item).copied().collect()
+            })
+        };
+        Ok(lines.iter().flat_map(plan_of).collect())
+    }
+
     /// Takes all of the plan's units, or gives the first place that has too few.
     pub(crate) fn take(&mut self, shop: ShopId, plan: &[Allocation]) -> Result<(), Place> {
         if let Some((place, _)) = units_of(shop, plan).find(|&(at, units)| self.at(at) < units) {

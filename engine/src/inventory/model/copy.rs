@@ -7,11 +7,19 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::allocate::Units;
 use super::cart::{Decided, Line, Order};
 use super::ids::{Item, RowId};
 use super::key::Key;
 use super::request::{Request, Requests};
 use super::reservation::{Record, State};
+
+/// The key of a change that only makes one store's stock equal another's has this, and 32 hex digits.
+pub(crate) const REPAIR: &str = "reconcile-";
+
+pub(crate) fn is_repair(key: &str) -> bool {
+    key.strip_prefix(REPAIR).is_some_and(|id| id.len() == 32 && RowId::from_hex(id).is_some())
+}
 
 /// A reservation as another store has it.
 #[derive(Clone, Debug)]
@@ -50,21 +58,22 @@ impl Record {
         other.is_none_or(|other| self.progress() > other.progress())
     }
 
+    /// Whether it is as far along as `other`, with other units. Only MySQL changes a cart, ships or
+    /// cancels, so its version is then the later one.
+    pub(crate) fn revises(&self, other: &Self) -> bool {
+        self.progress() == other.progress() && self.allocations != other.allocations
+    }
+
     /// Whether no order of events leads to both: each store must have decided one.
     pub(crate) fn contradicts(&self, other: &Self) -> bool {
-        let states = (self.state, other.state);
-        self.cart != other.cart
-            || matches!(
-                states,
-                (State::Claimed, State::Released) | (State::Released, State::Claimed)
-            )
+        !self.cart.began_as(&other.cart)
     }
 
     /// The units that it keeps from other buyers, each at its one location.
     pub(crate) fn units_used(&self) -> Vec<Line> {
         let state = self.state_now();
         let lines = self.allocations.iter().map(|part| {
-            let quantity = if state == State::Held { part.quantity } else { part.claimed };
+            let quantity = if state == State::Held { part.quantity } else { part.sold() };
             Line::new(part.item, quantity, [part.location])
         });
         lines.filter(|line| line.quantity > 0).collect()
@@ -72,10 +81,15 @@ impl Record {
 
     /// The units that a store which has `present` must find to become this.
     pub(crate) fn units_beyond(&self, present: Option<&Self>) -> Vec<Line> {
-        let has_them = present.is_some_and(|present| {
-            present.state == State::Held && present.units().eq(self.units())
-        });
-        if has_them { Vec::new() } else { self.units_used() }
+        let held = present.filter(|present| present.state == State::Held);
+        let held: Units = held.into_iter().flat_map(Self::units).collect();
+        let mut lines = self.units_used();
+        for line in &mut lines {
+            let has: u64 = line.places(self.shop).map(|place| held.at(place)).sum();
+            line.quantity = u64::from(line.quantity).saturating_sub(has) as u32;
+        }
+        lines.retain(|line| line.quantity > 0);
+        lines
     }
 
     /// As a store whose clock says `now` keeps it.
@@ -96,7 +110,6 @@ impl Record {
 mod tests {
     use std::time::Duration;
 
-    use super::super::allocate::Units;
     use super::super::cart::tests::line;
     use super::super::ids::ShopId;
     use super::*;
@@ -125,7 +138,9 @@ mod tests {
         // One store's sweeper may come first.
         let swept = Record { state: State::Expired, ..held() };
         assert!(!swept.is_ahead_of(Some(&held())) && extended.is_ahead_of(Some(&swept)));
-        assert!(ended(State::Claimed).contradicts(&ended(State::Released)));
+        let mut other_cart = held();
+        other_cart.cart.ttl_ms += 1;
+        assert!(other_cart.contradicts(&held()));
     }
 
     #[test]

@@ -93,3 +93,10 @@ pub(crate) async fn key_of_change(
     let row = sql::read(pool, select).await?.pop();
     Ok(row.map(|row| row.try_get_unchecked(0)).transpose()?)
 }
+
+/// All units that are paid for and not shipped. It reads every stock row.
+pub(crate) async fn committed(pool: &Pool) -> Result<i64, Error> {
+    let sum = |table| format!("(SELECT COALESCE(SUM(committed), 0) FROM {table})");
+    let select = format!("SELECT {} + {}", sum("reservation_stock"), sum("reservation_deltas"));
+    Ok(sql::read(pool, select).await?.first().map_or(Ok(0), |row| sql::number(row, 0))?)
+}

@@ -8,6 +8,7 @@ use sqlx::{Error, Row};
 
 use super::sql::{self, MAX_LIST, PLACE, Reader};
 use super::values;
+use crate::inventory::model::copy::REPAIR;
 use crate::inventory::model::ids::{Place, RowId};
 use crate::inventory::model::listing::Reason;
 use crate::tagging::{Pool, Transaction};
@@ -83,6 +84,7 @@ pub(crate) async fn append(tx: &mut Transaction<'_>, entries: &[NewEntry]) -> Re
 }
 
 /// Those of the places where a sale took units off the shelf after the last set or adjustment.
+/// A cut-over's repair is neither.
 pub(crate) async fn sold_since_counted(
     tx: &mut Transaction<'_>,
     places: &[Place],
@@ -93,10 +95,12 @@ pub(crate) async fn sold_since_counted(
             "SELECT {PLACE} FROM reservation_stock AS s WHERE {} AND (\
              SELECT l.reason IN ('claim', 'ship') FROM reservation_ledger AS l \
              FORCE INDEX (PRIMARY) WHERE {} AND l.reason <> 'cancel' AND l.committed <= 0 \
+             AND NOT (l.reason = 'adjust' AND l.request_key LIKE '{REPAIR}{}') \
              ORDER BY l.shop_id DESC, l.inventory_item_id DESC, l.inventory_group_id DESC, \
              l.recorded_at DESC LIMIT 1)",
             sql::is_any(places),
             sql::same_place("l"),
+            "_".repeat(32),
         );
         for row in sql::rows(tx, select).await? {
             sold.insert(sql::place(&row)?);

@@ -10,6 +10,7 @@ mod legacy;
 mod modes;
 mod own_store;
 mod owner;
+mod rules;
 mod stored;
 mod window;
 
@@ -150,6 +151,13 @@ impl Pod {
         let relay = Relay::to(&self.db.url).await;
         relay.stall();
         relay.url
+    }
+
+    /// Waits until the follower, if there is one, has taken every write with no repair.
+    async fn until_copied(&self) {
+        if self.operator.status().await.unwrap().mode != Mode::Redis {
+            assert_equal(&self.operator).await;
+        }
     }
 
     async fn until_serving(&self) {

@@ -49,6 +49,11 @@ async fn a_pod_of_format_1_carries_on() {
     assert_remembered(client).await;
     operator.kill(false).await.unwrap();
     assert_remembered(client).await;
+    for (location, on_hand, gist) in [(1, 4, (200, "")), (2, 20, (409, "stale_count"))] {
+        let key = format!("count-{location}");
+        let count = json!({"key": key, "item": 1, "location": location, "on_hand": on_hand});
+        assert_eq!(client.post("stock/set", count).await.gist(), gist);
+    }
     let claim = client.post(&format!("{HELD}/claim"), json!({"key": "new"})).await;
     assert_eq!(claim.gist(), (200, "claimed"));
     assert_levels(client, [0, 16]).await;
