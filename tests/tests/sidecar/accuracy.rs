@@ -100,6 +100,16 @@ fn a_pools_peak_and_an_unstated_size_match_the_truth() {
 }
 
 #[test]
+fn an_unstated_size_does_not_depend_on_where_the_log_begins() {
+    let capture = Capture("exhausted");
+    let (events, audit) = (capture.records(EVENTS), capture.text(AUDIT));
+    for skipped in [300, 600, 900, 1200, 1500] {
+        let report = Scratch::with_logs(lines(&events[skipped..]), &audit).report(&[]);
+        assert_eq!(report.0["pools"][0]["size"], 6, "{skipped}");
+    }
+}
+
+#[test]
 fn every_behaviour_and_failure_is_within_ten_milliseconds() {
     for name in [
         "behaviours-2.7",
