@@ -55,8 +55,9 @@ fn assert_harmless(browser: &Browser) {
 fn assert_each_tag_opens(browser: &Browser) {
     assert_eq!(browser.texts("#ranking tbody tr").len(), tags().len());
     assert_harmless(browser);
-    for (tag, shown) in tags() {
-        let encoded: String = url::form_urlencoded::byte_serialize(tag.as_bytes()).collect();
+    for (_, shown) in tags() {
+        // The sidecar has escaped the control characters in a tag's name.
+        let encoded: String = url::form_urlencoded::byte_serialize(shown.as_bytes()).collect();
         let link = format!("#ranking a[href='#tag={encoded}']");
         browser.assert_shows(&link, &[&shown.chars().take(20).collect::<String>()]);
         browser.click(&link);
