@@ -2,14 +2,13 @@
 
 use std::num::NonZeroUsize;
 
-use holdtime_core::parse::GroupBy;
+use holdtime_core::parse::{GroupBy, printable_name};
 use holdtime_core::profile::Detail;
 use holdtime_core::tag::Tag;
 
 use super::scope::{LiteralArgs, PathArgs, ScopeArgs};
 use super::source::{self, Wanted};
 use crate::error::Error;
-use crate::render::text::printable;
 use crate::render::{self, Explanation, Format, Printable};
 
 #[derive(clap::Args)]
@@ -49,10 +48,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Error> {
-    // A tag's control characters are escaped when it is read, so they are here too.
-    let escaped =
-        args.tag.chars().map(|c| if c.is_control() { printable(&c.to_string()) } else { c.into() });
-    let tag = Tag::new(&escaped.collect::<String>());
+    let tag = Tag::new(&printable_name(args.tag.as_bytes()));
     let wanted = Wanted {
         by: args.by,
         detail: Some(Detail::Tag(tag.clone(), args.holds.into())),

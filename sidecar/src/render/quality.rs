@@ -17,6 +17,7 @@ use crate::time::timestamp;
 /// Keys whose value differs on every request or on none.
 const USELESS_KEYS: [&str; 7] =
     ["traceparent", "tracestate", "db_driver", "framework", "ddpv", "dde", "hostgroup"];
+const LONGEST_USUAL_RECORD: u64 = 64 << 10;
 const KEYS_NAMED: usize = 12;
 
 #[derive(Clone, Debug, Serialize)]
@@ -305,6 +306,9 @@ fn incomplete(sign: &Sampling) -> String {
 
 fn damage(fault: Fault, found: &Occurrences) -> String {
     let what = match fault {
+        Fault::TornRecord if found.bytes / found.count.max(1) > LONGEST_USUAL_RECORD => {
+            "Unreadable stretch, skipped"
+        }
         Fault::TornRecord => "Torn record, skipped",
         Fault::NulRun => "Run of NUL bytes, skipped",
         Fault::Garbage => "Bytes that are no record, skipped",

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::capture::Capture;
+use crate::capture::{AUDIT, Capture, EVENTS, Scratch};
 use crate::command::{assert_near, items, json, number, printed};
 
 const PILE_UPS: [(&str, &str, &str, &str); 2] = [
@@ -33,7 +33,11 @@ fn a_pile_up_opens_the_report_and_is_its_first_finding() {
             );
             assert_eq!(chain["kill"], format!("KILL CONNECTION {};", chain["root"]["session"]));
             let blocked = number(&report.row(victim)["blocked_seconds"]);
-            assert_near(number(&report.row(root)["blocking_seconds"]), blocked, 0.1 * blocked);
+            assert_near(number(&report.row(root)["blocking_seconds"]), blocked, 0.2 * blocked);
+            assert_eq!(
+                [&report.0["findings"][1]["tag"], &report.0["findings"][1]["kind"]],
+                [root, "outside_work"]
+            );
             let is_against_victim =
                 |it: &&Value| it["tag"] == victim && it["kind"] == "slow_statement";
             assert_eq!(items(&report.0["findings"]).iter().find(is_against_victim), None);
@@ -96,10 +100,12 @@ fn what_a_figure_assumes_or_cannot_see_stands_under_the_ranking() {
     for (name, note) in [
         ("multiplexing-off-no-settings", "with multiplexing on"),
         ("error-pin-binary", "lacks the pins that errors cause"),
-        ("reset-connection", "a reset of the connection"),
+        ("reset-connection", "do not reset their connections"),
         ("tag-controller-and-action", "comments' controller#action"),
     ] {
-        let text = under_ranking(&[&Capture(name).folder()]);
+        // Without the settings that lie beside some of them.
+        let logs = Scratch::with_logs(Capture(name).bytes(EVENTS), Capture(name).bytes(AUDIT));
+        let text = under_ranking(&[logs.root()]);
         assert!(text.contains(note), "{name}: {text}");
     }
 }

@@ -118,19 +118,17 @@ fn no_budget_is_kept_on_evidence_that_could_hide_a_breach() {
             &[&["could hide a breach"], parts].concat(),
         );
     };
-    for (filler, fault) in [(0, "NUL bytes"), (b'#', "no record")] {
+    for filler in [0, b'#'] {
         let mut events = SALE.bytes(EVENTS);
         let quarter = events.len() / 4;
         events[quarter..3 * quarter].fill(filler);
         let damaged = Scratch::with_logs(events, SALE.bytes(AUDIT));
-        refuses(damaged.root(), &[fault, "MiB", "s of the log"]);
+        refuses(damaged.root(), &["Unreadable stretch", "MiB", "s of the log"]);
         let lost = &damaged.report(&[]).0;
         assert_eq!(lost["quality"]["verdict"], "unusable");
-        assert_near(
-            items(&lost["faults"]).iter().map(|it| number(&it["seconds"])).sum(),
-            10.0,
-            1.0,
-        );
+        let sum = |field: &str| items(&lost["faults"]).iter().map(|it| number(&it[field])).sum();
+        assert_near(sum("bytes"), 2.0 * quarter as f64, 2_000.0);
+        assert_near(sum("seconds"), 6.7, 0.1);
     }
     refuses(&Capture("reads-not-logged").folder(), &["sampled or filtered"]);
     refuses(&Capture("log-on-late").folder(), &["unseen"]);

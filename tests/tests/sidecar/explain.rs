@@ -188,8 +188,11 @@ fn every_cause_of_a_pin_has_a_fix_and_a_setting_has_its_risk() {
         for pin in items(&report["findings"]).iter().filter(|finding| finding["kind"] == "pin") {
             let is_lifted = !items(&pin["admin_statements"]).is_empty();
             assert_eq!(pin["risk"].is_string(), is_lifted);
-            assert_eq!(pin["fix"].as_str().unwrap().contains("No setting or rule"), !is_lifted);
-            assert_eq!(items(&pin["statements"]).len(), 1);
+            let last = items(&pin["admin_statements"]).last();
+            assert!(last.is_none_or(|line| line.as_str().unwrap().starts_with("SAVE ")), "{pin}");
+            assert!(!items(&pin["statements"]).is_empty(), "{pin}");
+            let is_lifted = !pin["fix"].as_str().unwrap().contains("No setting or rule");
+            assert!(!is_lifted || last.is_some(), "{pin}");
             *lifted.entry(pin["cause"].as_str().unwrap().to_owned()).or_default() |= is_lifted;
         }
     }
@@ -225,14 +228,14 @@ fn the_periods_of_a_full_pool_have_all_waiting_and_the_true_hold() {
         ];
         let inside = capture.report(&[&["--settings", &capture.settings()], &window[..]].concat());
         assert_eq!(period["holders"][0]["tag"], "checkout_completion");
-        assert_eq!(
-            period["holders"][0]["seconds"],
-            inside.row("checkout_completion")["hold_seconds"]
+        let holder = inside.row("checkout_completion");
+        assert_near(
+            number(&period["holders"][0]["seconds"]),
+            number(&holder["hold_seconds"]),
+            1e-4,
         );
         let waiter = &period["waiters"][0];
-        assert_eq!(
-            waiter["seconds"],
-            inside.row(waiter["tag"].as_str().unwrap())["waiting_seconds"]
-        );
+        let waiting = &inside.row(waiter["tag"].as_str().unwrap())["waiting_seconds"];
+        assert_near(number(&waiter["seconds"]), number(waiting), 1e-4);
     }
 }

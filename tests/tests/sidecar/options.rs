@@ -107,6 +107,13 @@ fn an_application_without_tags_is_ranked_by_what_it_has() {
 }
 
 #[test]
+fn a_pool_size_for_a_hostgroup_that_is_not_there_is_warned_of() {
+    let report = |size| Capture("behaviours-3.0").report(&["--pool-size", size]);
+    report("7=10").assert_warns("hostgroup 7, which is not in the log");
+    assert!(!report("0=100").warns("not in the log"));
+}
+
+#[test]
 fn bad_usage_is_refused_with_its_cause() {
     let (folder, scratch) = (Capture("failures").folder(), Scratch::new());
     let settings = scratch.write("settings.json", "{\"mysql-wait_timeout\": \"long\"}");

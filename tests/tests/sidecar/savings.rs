@@ -28,8 +28,9 @@ fn first_of<'a>(report: &'a Report, kind: &str) -> &'a Value {
 #[test]
 fn a_rule_for_a_pin_has_nothing_of_the_log_but_a_name_and_lifts_the_pin() {
     for (text, name) in [
-        ("SELECT @last := MAX(id) FROM t", Some("@last")),
-        ("SELECT @@session.sql_mode", Some("@@session.sql_mode")),
+        ("SELECT @last := MAX(id) FROM t", Some("SELECT .*@last")),
+        ("SELECT @@session.sql_mode", Some("SELECT .*@@session.sql_mode")),
+        ("SET @total = 5", Some("@total")),
         ("SET max_heap_table_size = 5", Some("^SET max_heap_table_size")),
         ("SELECT @`a'); DROP TABLE mysql_users; --`", None),
         ("SET `x'y` = 1", None),
@@ -81,7 +82,7 @@ fn a_pin_that_only_the_application_can_end_is_part_of_the_fix_or_left_out_of_the
         let report = script.report();
         let finding = first_of(&report, "pin");
         assert_eq!((&finding["together_with"], number(&finding["seconds"])), (&together, freed));
-        assert!(finding["takeover"].to_string().contains("GET_LOCK takes over"), "{finding:#}");
+        assert!(finding["takeover"].to_string().contains("pin by GET_LOCK"), "{finding:#}");
     }
 }
 
@@ -166,7 +167,7 @@ fn sqlalchemys_fix_has_every_statement_that_pins() {
         rules.contains("@@sql_mode") && rules.contains("@@lower_case_table_names"),
         "{finding:#}"
     );
-    assert_eq!(finding["together_with"], json!(["auto_increment"]));
+    assert!(finding["takeover"].to_string().contains("an insert id takes over"), "{finding:#}");
 }
 
 #[test]

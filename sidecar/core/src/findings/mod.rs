@@ -91,6 +91,12 @@ pub fn of(bucket: &Bucket, profile: &Profile) -> Findings {
     findings.extend(pins::findings(&tags, &pinned));
     findings.extend(tags.values().flat_map(|facts| transactions::findings(facts, &pinned)));
     findings.sort_by_key(|finding| Reverse(finding.rank));
+    // What the root of the worst chain does with its lock is the next thing to know.
+    if let Some(chain) = lock_chains.first().filter(|chain| chain.is_dominant)
+        && let Some(at) = findings.iter().skip(1).position(|it| it.tag == chain.key.root)
+    {
+        findings[1..=at + 1].rotate_right(1);
+    }
     Findings {
         setup_pin: pins::setup_pin(&tags, &pinned, bucket, profile),
         hints: hints::all(&tags, bucket),

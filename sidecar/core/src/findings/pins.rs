@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::saving::{Lift, PinnedTime};
+use super::saving::{Lift, Pinned, PinnedTime};
 use super::tag_facts::TagFacts;
 use super::{Finding, MAX_ALIKE, Problem, ranked};
 use crate::bucket::Bucket;
@@ -38,18 +38,22 @@ pub(super) fn findings(
     let blamed = ranked(pinned.0.iter().map(|it| ((&it.tag, it.pins[0].0.cause), it.time)));
     let mut found = Vec::<Finding>::new();
     for ((tag, cause), time) in blamed.into_iter().filter(|(it, time)| tags[it.0].matters(*time)) {
-        let parts = pinned.0.iter().filter(|it| it.tag == *tag && it.pins[0].0.cause == cause);
-        let parts: Vec<_> = parts.collect();
+        let is_blamed = |it: &&Pinned<'_>| it.pins[0].0.cause == cause;
+        let (mut parts, others): (Vec<_>, Vec<_>) =
+            pinned.0.iter().filter(is_blamed).partition(|it| it.tag == *tag);
+        let by = parts[0].pins[0].1.by.clone();
+        parts.extend(others.into_iter().filter(|_| cause.setting().is_some()));
         let saving = pinned.of_lifting(cause, &parts);
         let has_all = |earlier: &Finding| {
             saving.lifts.iter().all(|new| earlier.saving.lifts.iter().any(|it| it.0 == new.0))
+                && matches!(earlier.problem, Problem::Pin(its, ..) if its == cause)
         };
         if found.iter().any(has_all)
             || found.iter().filter(|it| it.tag == *tag).count() >= MAX_ALIKE
         {
             continue;
         }
-        let mut by: Vec<Sql> = parts[0].pins[0].1.by.iter().cloned().collect();
+        let mut by: Vec<Sql> = by.into_iter().collect();
         for sql in saving.lifts.iter().filter(|it| it.0.cause == cause).flat_map(|it| &it.1) {
             by.extend((!by.contains(sql)).then(|| sql.clone()));
         }

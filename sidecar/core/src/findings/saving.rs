@@ -52,7 +52,7 @@ pub struct Saving {
     pub own: Micros,
     /// Without the lifts of the pins that would take over.
     pub alone: Micros,
-    /// All that must be lifted, each with the statement that causes most of its pins.
+    /// All that must be lifted. Each rule and change has the statement that causes most of its pins.
     pub lifts: Vec<(Lift, Option<Sql>)>,
     /// The pinned time that those free, by tag.
     pub unpinned: Vec<(Tag, Micros)>,
@@ -85,6 +85,9 @@ fn rule(sql: &Sql) -> Option<String> {
         None => ("^", sql.text.split(|c| !is_name(c) && c != ' ').next()?.trim_end()),
     };
     let names_something = name.trim_start_matches('@').len() > anchor.len() * "SET".len();
+    // A rule for reading a variable must not also excuse a SET that changes it.
+    let is_select = sql.text.get(..7).is_some_and(|it| it.eq_ignore_ascii_case("SELECT "));
+    let anchor = if is_select { "SELECT .*" } else { anchor };
     (names_something && sql.is_atomic).then(|| format!("{anchor}{name}([^a-z0-9_]|$)"))
 }
 
@@ -125,7 +128,9 @@ impl<'a> PinnedTime<'a> {
         let first = lifts_of(cause, parts);
         let alone = self.unpinned(&first).iter().map(|(_, time)| time).sum();
         let saving = self.complete(parts, first);
-        Saving { own: saving.total, alone, ..saving }
+        let lifts = saving.lifts.iter().map(|(lift, _)| lift.clone()).collect();
+        let freed = parts.iter().filter(|it| it.left_by(&lifts).is_none()).map(|it| it.time).sum();
+        Saving { own: Micros::max(alone, freed), alone, ..saving }
     }
 
     /// The saving of no longer needing a connection for `parts`, which are not pinned time.
@@ -156,7 +161,9 @@ impl<'a> PinnedTime<'a> {
         let (remains, unpinned) = (ranked(left).first().copied(), self.unpinned(&lifts));
         let culprit = |lift: &Lift| {
             let mut pins = parts.iter().copied().chain(&self.0).flat_map(|part| &part.pins);
-            pins.find_map(|(it, pin)| pin.by.clone().filter(|_| it == lift))
+            pins.find_map(|(it, pin)| {
+                pin.by.clone().filter(|_| it == lift && lift.means != Means::Setting)
+            })
         };
         Saving {
             total: unpinned.iter().map(|(_, time)| time).sum(),

@@ -87,7 +87,7 @@ fn cached<T: Clone>(
 
 /// A name as it may go into a terminal, a label or a file: valid, short, and with an escape for
 /// each character that moves the cursor or turns the line round.
-fn printable(name: &[u8]) -> String {
+pub fn printable(name: &[u8]) -> String {
     let is_unsafe = |c: char| {
         c.is_control()
             || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -173,3 +173,6 @@ impl Weighted for WorstHolds {
         self.holds.truncate(self.kept);
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,16 +1,18 @@
 //! A lock chain in words.
 
-use holdtime_core::bucket::{Bucket, Link};
+use holdtime_core::bucket::{Bucket, Chain, Link};
 use holdtime_core::dialect::Side;
 use holdtime_core::findings::LockChain;
 use holdtime_core::hold::LockKind;
-use holdtime_core::time::seconds;
+use holdtime_core::time::{Micros, SECOND, seconds};
 use serde::Serialize;
 
 use crate::render::terms::{kill, terms};
 use crate::render::text::{clock_time, counted, decimal, length, listed, ratio};
 use crate::time::timestamp;
 
+/// A shorter lock has gone before anyone could type a KILL.
+const WORTH_A_KILL: Micros = SECOND;
 const VICTIMS_KEPT: usize = 10;
 const VICTIMS_NAMED: usize = 3;
 
@@ -79,7 +81,11 @@ impl ChainView {
             victims: victims
                 .map(|(tag, time)| Victim { tag: tag.name().into(), seconds: seconds(*time) })
                 .collect(),
-            kill: chain.root.session.map(|session| kill(side, session)),
+            kill: chain
+                .root
+                .session
+                .filter(|_| chain.locked.length() >= WORTH_A_KILL)
+                .map(|session| kill(side, session)),
         }
     }
 
@@ -99,12 +105,15 @@ impl LinkView {
     }
 }
 
+fn is_one_lock(chain: &Chain) -> bool {
+    chain.period.length() <= 2 * chain.locked.length()
+}
+
 fn summary(LockChain { key, chain, filled_pool, .. }: &LockChain, measured: bool) -> String {
     let (root, victim) = (key.root.name(), key.victim.name());
     let victim = if root == victim { "its other sessions" } else { victim };
-    let is_one_lock = chain.period.length() <= 2 * chain.locked.length();
     let (locks, them) =
-        if is_one_lock { ("a lock for", "it") } else { ("locks for up to", "them") };
+        if is_one_lock(chain) { ("a lock for", "it") } else { ("locks for up to", "them") };
     format!(
         "{root} held {locks} {}, and {victim} {} behind {them} ({}).",
         length(chain.locked.length()),
@@ -123,6 +132,7 @@ fn evidence(LockChain { key, chain, victims, .. }: &LockChain, measured: bool) -
     let through = chain.through.as_ref().map(|link| {
         format!(" DDL of {} queued for it, and the others queued behind that.", link.tag.name())
     });
+    let others = if is_one_lock(chain) { "" } else { ", and shorter ones at other times" };
     let named = victims.iter().take(VICTIMS_NAMED);
     let how = match measured {
         true => "The backend showed who waited for whom.",
@@ -132,11 +142,11 @@ fn evidence(LockChain { key, chain, victims, .. }: &LockChain, measured: bool) -
         }
     };
     format!(
-        "{}{session} had a {lock}{table} from {} to {} UTC.{} {} waited behind it, and held {} \
+        "{}{session} had a {lock}{table} for {} from {} UTC{others}.{} {} waited behind it, and held {} \
          connections on average while they did: {}. {how}",
         key.root.name(),
+        length(chain.locked.length()),
         clock_time(chain.locked.since),
-        clock_time(chain.locked.until),
         through.unwrap_or_default(),
         counted(chain.victims, "statement"),
         decimal(ratio(chain.blocked, chain.period.length())),

@@ -131,7 +131,8 @@ fn add_lifts(words: &mut Words, saving: &Saving, (side, cause): (Side, PinCause)
         _ if in_proxy < lifts.len() => {
             format!(" Also end the pin by {}: {}", remedy.words, remedy.fix)
         }
-        _ => format!(" Also lift the pin by {}, with the statements below.", remedy.words),
+        _ if words.fix.contains("statements below") => String::new(),
+        _ => " Also run the statements below.".into(),
     };
     words.risks.extend((in_proxy > 0).then(|| remedy.risk.into()));
     for text in lifts.iter().flat_map(|(_, by)| by).map(|sql| statement_text(sql, None)) {
@@ -142,16 +143,15 @@ fn add_lifts(words: &mut Words, saving: &Saving, (side, cause): (Side, PinCause)
 fn takeover(saving: &Saving, others: &[PinCause], duration: Micros) -> Option<String> {
     let connections = |time| decimal(ratio(time, duration));
     let together = (!others.is_empty()).then(|| {
-        let own = (saving.own < saving.total).then(|| {
-            let more = connections(saving.total - saving.own);
-            format!(" That frees {more} by itself, which is part of the figure.")
-        });
+        let more = connections(saving.total - saving.own);
         format!(
-            "Alone this frees {} connections, because the pin by {} takes over. So the fix ends \
-             that too.{}",
-            connections(saving.alone),
+            "The pin by {} would take over, so the fix ends that too.{}",
             listed(others.iter().map(|cause| pin_words(*cause))),
-            own.unwrap_or_default(),
+            if saving.own < saving.total {
+                format!(" That frees {more} connections by itself.")
+            } else {
+                String::new()
+            },
         )
     });
     let remains =

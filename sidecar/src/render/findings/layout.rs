@@ -10,7 +10,8 @@ use crate::render::text::{brief, decimal};
 pub(in crate::render) const SQL_WIDTH: usize = 240;
 
 pub(in crate::render) fn findings(findings: &[FindingView], most: usize, document: &mut Document) {
-    document.section("Findings", findings.iter().take(most).enumerate().flat_map(finding));
+    let shown = findings.iter().take(most).enumerate();
+    document.section("Findings", shown.flat_map(|(index, it)| finding(it, &findings[..index])));
     document.more(findings.len(), most, "--top shows more");
     if !findings.is_empty() {
         let note =
@@ -19,10 +20,14 @@ pub(in crate::render) fn findings(findings: &[FindingView], most: usize, documen
     }
 }
 
-fn finding((index, finding): (usize, &FindingView)) -> Vec<Block> {
-    let (tag, freed) = (brief(&finding.tag, SQL_WIDTH), decimal(finding.connections_freed));
-    let entry =
-        format!("{}. {tag}: {} (frees up to {freed} connections)", index + 1, finding.title);
+fn finding(finding: &FindingView, earlier: &[FindingView]) -> Vec<Block> {
+    let [all, alone] = [finding.connections_freed, finding.connections_freed_alone].map(decimal);
+    let freed = match finding.together_with[..] {
+        [] => format!("up to {all} connections"),
+        _ => format!("{alone} connections alone, and {all} with the whole fix"),
+    };
+    let (number, tag) = (earlier.len() + 1, brief(&finding.tag, SQL_WIDTH));
+    let entry = format!("{number}. {tag}: {} (frees {freed})", finding.title);
     let mut blocks = vec![Block::Entry(entry)];
     if let Some(chain) = &finding.chain {
         blocks.extend(chain_blocks(chain));
@@ -34,6 +39,13 @@ fn finding((index, finding): (usize, &FindingView)) -> Vec<Block> {
     blocks.extend(remarks.map(|text| Block::Text("", text.clone())));
     blocks.push(Block::Text("Fix", finding.fix.clone()));
     if !finding.admin_statements.is_empty() {
+        let is_same = |it: &FindingView| {
+            it.admin_statements == finding.admin_statements && it.risk == finding.risk
+        };
+        if let Some(index) = earlier.iter().position(is_same) {
+            blocks.push(Block::Code(vec![format!("-- the same as in finding {}", index + 1)]));
+            return blocks;
+        }
         let lines = ["-- on ProxySQL's admin port".to_owned()].into_iter();
         blocks.push(Block::Code(lines.chain(finding.admin_statements.iter().cloned()).collect()));
     }

@@ -16,7 +16,7 @@ use crate::render::text::{
 };
 
 const PERIODS_SHOWN: usize = 5;
-/// Of the worst period's waiting.
+/// Of the worst period's waiting, and for locks of all hold time.
 const WORTH_SHOWING: f64 = 0.01;
 const PARTIES_SHOWN: usize = 4;
 /// The notes that qualify the ranking itself, and so stand right under it.
@@ -59,7 +59,7 @@ impl Printable for Report {
         let header = [name, "cause", "pinned"];
         document.table("Pins", (&header, NamesFirst(2)), shown.iter().flat_map(pin_rows));
         let header = [name, "blocked others", "was blocked"];
-        document.table("Locks", (&header, NamesFirst(1)), lock_rows(&self.tags).take(top));
+        document.table("Locks", (&header, NamesFirst(1)), lock_rows(self).take(top));
         let reservations = self.reservations.iter().flat_map(reservation_rows);
         document.table("Reservations (inventory_*)", (&[], NamesFirst(2)), reservations);
         let header =
@@ -105,9 +105,10 @@ fn unpinned_cells(row: &UnpinnedRow) -> Vec<String> {
     vec![row.tag.clone(), held, percent(row.share), mean]
 }
 
-fn lock_rows(rows: &[Row]) -> impl Iterator<Item = Vec<String>> {
-    let times = |row: &Row| (row.blocking_seconds, row.blocked_seconds);
-    let mut rows: Vec<_> = rows.iter().filter(|row| times(row) != (0.0, 0.0)).collect();
+fn lock_rows(report: &Report) -> impl Iterator<Item = Vec<String>> {
+    let least = report.hold_seconds * WORTH_SHOWING;
+    let has_much = |row: &&Row| row.blocking_seconds.max(row.blocked_seconds) > least;
+    let mut rows: Vec<_> = report.tags.iter().filter(has_much).collect();
     rows.sort_by(|a, b| b.blocking_seconds.total_cmp(&a.blocking_seconds));
     rows.into_iter().map(|row| {
         vec![row.tag.clone(), duration(row.blocking_seconds), duration(row.blocked_seconds)]

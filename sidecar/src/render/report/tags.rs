@@ -15,6 +15,8 @@ use crate::render::text::{listed, ratio};
 /// The engine's tags all begin so.
 const RESERVATION_PREFIX: &str = "inventory_";
 const REFILL_TAG: &str = "inventory_refill";
+/// No log shows a reset, which ends every pin.
+const NO_RESET: &str = "that clients do not reset their connections";
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Row {
@@ -47,7 +49,7 @@ pub(crate) struct Row {
     pub writer_transactions: u64,
     pub blocked_seconds: f64,
     pub blocking_seconds: f64,
-    /// The assumed settings that much of its time rests on.
+    /// What much of its time rests on, and no source shows.
     pub rests_on: Option<String>,
 }
 
@@ -81,9 +83,12 @@ impl Row {
             if writers.contains(&pool.hostgroup) {
                 *on_writer.entry(tag).or_default() += totals;
             }
-            let much = totals.pinned.iter().filter(|(_, time)| time * 10 >= totals.hold());
-            let much = much.filter(|_| counts.under_assumed_settings > 0);
-            assumed.entry(tag).or_default().extend(much.filter_map(|it| assumption(side, it.0)));
+            for (cause, _) in totals.pinned.iter().filter(|(_, time)| time * 10 >= totals.hold()) {
+                let setting =
+                    assumption(side, *cause).filter(|_| counts.under_assumed_settings > 0);
+                let reset = (cause.is_lasting() && counts.snapshots == 0).then(|| NO_RESET.into());
+                assumed.entry(tag).or_default().extend(setting.into_iter().chain(reset));
+            }
         }
         let (peaks, no_lengths) = (bucket.tag_peaks(), Lengths::default());
         let has_errors = counts.without_errno == 0 || counts.without_errno < counts.events;
