@@ -94,9 +94,9 @@ fn what_a_figure_assumes_or_cannot_see_stands_under_the_ranking() {
         ranking.split_whitespace().collect::<Vec<_>>().join(" ")
     };
     let sale = Capture("flash-sale");
-    let assumed = "* Assumes that mysql-auto_increment_delay_multiplex has its default.";
+    let assumed = "* Assumes that mysql-auto_increment_delay_multiplex has its default";
     assert!(under_ranking(&[&sale.folder()]).contains(assumed));
-    assert!(!under_ranking(&[&sale.folder(), "--settings", &sale.settings()]).contains("ssume"));
+    assert!(!under_ranking(&[&sale.folder(), "--settings", &sale.settings()]).contains("default"));
     for (name, note) in [
         ("multiplexing-off-no-settings", "with multiplexing on"),
         ("error-pin-binary", "lacks the pins that errors cause"),

@@ -68,7 +68,8 @@ fn top_holder(top: &Row, by: GroupBy) -> String {
 
 /// "80% of it idle in a transaction".
 pub(in crate::render) fn main_state(row: &Row) -> String {
-    let assuming = row.rests_on.as_ref().map(|it| format!(" (assuming {it})")).unwrap_or_default();
+    let assuming =
+        row.assumed_settings.as_ref().map(|it| format!(" (assuming {it})")).unwrap_or_default();
     let pins = PinCause::ALL.iter().filter_map(|(cause, name)| {
         let time = *row.pinned_seconds_by_cause.get(name)?;
         Some((time, format!("pinned by {}{assuming}", pin_words(*cause))))

@@ -51,6 +51,9 @@ pub(crate) struct Row {
     pub blocking_seconds: f64,
     /// What much of its time rests on, and no source shows.
     pub rests_on: Option<String>,
+    /// The part of that which is about the proxy's settings.
+    #[serde(skip)]
+    pub assumed_settings: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -84,10 +87,9 @@ impl Row {
                 *on_writer.entry(tag).or_default() += totals;
             }
             for (cause, _) in totals.pinned.iter().filter(|(_, time)| time * 10 >= totals.hold()) {
-                let setting =
-                    assumption(side, *cause).filter(|_| counts.under_assumed_settings > 0);
-                let reset = (cause.is_lasting() && counts.snapshots == 0).then(|| NO_RESET.into());
-                assumed.entry(tag).or_default().extend(setting.into_iter().chain(reset));
+                let setting = assumption(side, *cause);
+                let settings = assumed.entry(tag).or_default();
+                settings.extend(setting.filter(|_| counts.under_assumed_settings > 0));
             }
         }
         let (peaks, no_lengths) = (bucket.tag_peaks(), Lengths::default());
@@ -97,6 +99,9 @@ impl Row {
                 (bucket.lengths.get(&tag).unwrap_or(&no_lengths), on_writer.get(&tag));
             let ended = |outcome: Outcome| totals.transactions[outcome as usize];
             let causes = totals.pinned.iter().map(|(cause, time)| (cause.name(), seconds(*time)));
+            let settings = assumed.get(&tag);
+            let reset = (settings.is_some() && counts.snapshots == 0).then_some(NO_RESET);
+            let all_assumed = settings.into_iter().flatten().map(String::as_str).chain(reset);
             Self {
                 tag: tag.name().into(),
                 hold_seconds: seconds(totals.hold()),
@@ -125,7 +130,8 @@ impl Row {
                 writer_transactions: on_writer.map_or(0, |it| it.transactions.iter().sum()),
                 blocked_seconds: seconds(totals.blocked),
                 blocking_seconds: seconds(totals.blocking),
-                rests_on: assumed.get(&tag).filter(|it| !it.is_empty()).map(listed),
+                rests_on: Some(listed(all_assumed)).filter(|it| !it.is_empty()),
+                assumed_settings: settings.filter(|it| !it.is_empty()).map(listed),
             }
         };
         let mut rows: Vec<_> = bucket.by_tag().into_iter().map(row).collect();
