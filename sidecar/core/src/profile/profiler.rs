@@ -207,8 +207,12 @@ impl Profiler {
         match &span.activity {
             Activity::Executing(execution) => self.add_statement(hold, span, execution, pool),
             Activity::IdleInTransaction { elsewhere } => {
-                if hold.gap.as_ref().is_some_and(|gap| gap.tag != span.tag) {
-                    self.periods.end_gap(hold, GapEnd::Outcome(Outcome::Unknown));
+                // An inferred transaction's hold has its gaps, and not the statements between them.
+                let is_over = |gap: &Gap| gap.tag != span.tag || gap.time.until != span.time.since;
+                if hold.gap.as_ref().is_some_and(is_over) {
+                    let unknown = self.sql.unknown(side);
+                    let idle = self.periods.end_gap(hold, GapEnd::Statement(unknown.clone()));
+                    hold.transaction.push(&unknown, idle, 0);
                 }
                 let gap = hold.gap.get_or_insert_with(|| Gap {
                     tag: span.tag.clone(),

@@ -66,6 +66,11 @@ impl SqlCache {
         self.get(run.shape.as_deref(), run.nested.as_ref(), run.is_prepare, side)
     }
 
+    /// One whose text no source has.
+    pub fn unknown(&mut self, side: Side) -> Sql {
+        self.get(None, None, false, side)
+    }
+
     pub fn of_shape(&mut self, shape: &Shape, side: Side) -> Sql {
         self.get(Some(shape), None, false, side)
     }
