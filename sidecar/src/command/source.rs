@@ -111,15 +111,6 @@ pub(super) fn read(
         also(batch)
     })?;
     bucket.keep_heaviest(MAX_TAGS, is_named);
-    let is_unused = |id: &u32| bucket.pools.keys().all(|pool| pool.hostgroup.id != Some(*id));
-    let unused = options.pool_sizes.iter().filter_map(|size| size.hostgroup).find(is_unused);
-    if let Some(id) = unused
-        .filter(|_| bucket.pools.values().any(|pool| pool.size.is_none_or(|it| it.is_inferred)))
-    {
-        input
-            .skipped
-            .push(format!("A pool size is given for hostgroup {id}, which is not in the log."));
-    }
     Ok(Summary {
         by: wanted.by,
         tag_keys: options.parse.tag_keys.clone(),
