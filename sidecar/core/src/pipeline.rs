@@ -92,6 +92,10 @@ impl Pipeline {
         self.order.watch(now);
         let until = now - self.order.window();
         self.replay_until(until);
+        // No step is left out, so the figures do not depend on how often this is called.
+        while (self.replay.now() + 1..until).contains(&self.next_step) && self.waits.is_busy() {
+            self.step(Ordered::Tick(self.next_step), self.next_step);
+        }
         if until > self.replay.now() {
             self.step(Ordered::Tick(until), until);
         }

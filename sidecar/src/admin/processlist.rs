@@ -1,6 +1,5 @@
 //! Reads the process list and the pools, of both sides.
 
-
 use holdtime_core::dialect::{PinCause, Side};
 use memchr::memmem;
 use serde_json::Value;

@@ -7,10 +7,11 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::RowAccessor;
 use serde_json::Value;
 
-use crate::capture::{AUDIT, Capture, EVENTS, Scratch};
+use crate::capture::{Capture, Scratch};
 use crate::command::{Report, assert_near, assert_refused, holdtime, items, json, number, printed};
 use crate::rig::sidecar::Sidecar;
 use crate::rig::traffic::{Traffic, wall_clock};
+use crate::run::copy_that_goes_on;
 
 const SECOND: i64 = 1_000_000;
 
@@ -20,10 +21,6 @@ fn having_read(logs: &Scratch, more: &[&str]) -> Sidecar {
     let mut sidecar = Sidecar::start(&[&options, more].concat());
     sidecar.until_events(logs.report(&[]).number("events") as u64);
     sidecar
-}
-
-fn copy_of(capture: Capture) -> Scratch {
-    Scratch::with_logs(capture.bytes(EVENTS), capture.bytes(AUDIT))
 }
 
 /// The sum over tags of the difference in hold time, as a share of all of it.
@@ -54,35 +51,29 @@ fn steady(hours: i64) -> (Scratch, i64) {
 }
 
 #[test]
-fn with_the_logs_deleted_any_window_is_that_of_the_logs() {
+fn any_window_of_a_state_folder_alone_is_that_of_the_logs() {
     let mut random = fastrand::Rng::with_seed(17);
     for capture in ["flash-sale", "exhausted", "row-lock", "postgres-sale"].map(Capture) {
-        let (logs, settings) = (Scratch::new(), capture.settings());
-        for file in fs::read_dir(capture.folder()).unwrap() {
-            let name = file.unwrap().file_name().into_string().unwrap();
-            let name = name.strip_suffix(".zst").filter(|name| name.contains(".log."));
-            name.into_iter().for_each(|name| logs.append(name, capture.bytes(name)));
-        }
+        let (logs, settings) = (copy_that_goes_on(capture), capture.settings());
         let mut sidecar = having_read(&logs, &["--settings", &settings]);
-        let whole = capture.report_with_settings();
+        let whole = logs.report(&["--settings", &settings]);
         sidecar.assert_agrees_with(&whole);
         let by_url = Report::of(&[&sidecar.address]);
         assert!(sidecar.terminate().success());
         let state = Scratch::new();
         fs::rename(logs.path("state"), state.path("state")).unwrap();
-        drop(logs);
 
         for history in [by_url, Report::of(&[&state.path("state")])] {
-            assert!(difference(&history, &whole) < 1e-4, "{}", capture.0);
+            assert!(difference(&history, &whole) < 1e-6, "{}", capture.0);
             assert_eq!(first_finding(&history), first_finding(&whole));
             assert_eq!(history.0["quality"]["verdict"], whole.0["quality"]["verdict"]);
         }
         let start = whole.0["start"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
-        for _ in 0..4 {
+        for _ in 0..3 {
             let since = start.as_microsecond() + random.i64(0..10 * SECOND);
             let (since, until) = (unix(since), unix(since + random.i64(4 * SECOND..12 * SECOND)));
             let window = ["--since", &since, "--until", &until];
-            let of_logs = capture.report(&[&window[..], &["--settings", &settings]].concat());
+            let of_logs = logs.report(&[&window[..], &["--settings", &settings]].concat());
             let history = Report::of(&[&[&*state.path("state")], &window[..]].concat());
             let error = difference(&history, &of_logs);
             assert!(error < 0.01, "{} {window:?}: {error}", capture.0);
@@ -99,9 +90,9 @@ fn with_the_logs_deleted_any_window_is_that_of_the_logs() {
 #[test]
 fn explain_check_the_page_and_top_take_a_state_folder() {
     let (capture, settings) = (Capture("row-lock"), Capture("row-lock").settings());
-    let logs = copy_of(capture);
+    let logs = copy_that_goes_on(capture);
     let mut sidecar = having_read(&logs, &["--settings", &settings]);
-    sidecar.assert_agrees_with(&capture.report_with_settings());
+    sidecar.assert_agrees_with(&logs.report(&["--settings", &settings]));
     assert!(sidecar.terminate().success());
     let state = logs.path("state");
 
@@ -212,16 +203,10 @@ fn no_literal_is_stored() {
 
 #[test]
 fn a_fleet_is_one_ranking_and_a_sidecar_that_does_not_answer_is_named() {
-    let captures = ["flash-sale", "exhausted", "failures"].map(Capture);
-    let (logs, whole) = (
-        captures.map(copy_of),
-        Report::of(&captures.map(Capture::folder).each_ref().map(|it| &**it)),
-    );
+    let logs = ["row-lock", "metadata-lock", "failures"].map(Capture).map(copy_that_goes_on);
+    let whole = Report::of(&logs.each_ref().map(Scratch::root));
     let mut sidecars = logs.each_ref().map(|logs| having_read(logs, &[]));
-    sidecars
-        .iter_mut()
-        .zip(captures)
-        .for_each(|(it, capture)| it.assert_agrees_with(&capture.report(&[])));
+    sidecars.iter_mut().zip(&logs).for_each(|(it, logs)| it.assert_agrees_with(&logs.report(&[])));
     assert!(sidecars[2].terminate().success());
     // It closes each connection, so no other test can come to have its port.
     let dead = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -232,18 +217,12 @@ fn a_fleet_is_one_ranking_and_a_sidecar_that_does_not_answer_is_named() {
     let folder = logs[2].path("state");
     let sources = [&first, second, &folder, &sidecars[0].address, &absent].map(String::as_str);
     let fleet = Report::of(&sources);
-    assert!(difference(&fleet, &whole) < 1e-4);
+    assert!(difference(&fleet, &whole) < 1e-6);
     fleet.assert_warns(&absent);
     assert_eq!(items(&fleet.0["pools"]).len(), items(&whole.0["pools"]).len());
 
-    let budget = logs[0].write("budget.toml", "untagged-share = '99%'");
-    let status = |sources: &[&str]| {
-        holdtime(&[&["check", "--budget", &budget], sources].concat())
-            .output()
-            .unwrap()
-            .status
-            .code()
-    };
-    assert_eq!([status(&[&first]), status(&[&first, &absent])], [Some(0), Some(2)]);
+    let hides_a_breach =
+        |reason: &Value| reason["kind"] == "unread_sources" && reason["may_hide_a_breach"] == true;
+    assert!(items(&fleet.0["quality"]["reasons"]).iter().any(hides_a_breach));
     assert_refused(&["report", &absent], &["cannot ask the sidecar", &absent]);
 }

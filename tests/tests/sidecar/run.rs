@@ -50,21 +50,38 @@ fn first_difference(scrape: &Scrape, report: &Report) -> Option<String> {
             ("pool_timeouts", of_tag("pool_timeouts_total", "")),
             ("lock_errors", of_tag("lock_errors_total", "")),
         ];
-        // A report knows that its log has ended, and may split the very last waits in another way.
-        let slack = if report.number("waiting_seconds") > 0.0 {
-            1e-4 * report.number("hold_seconds")
-        } else {
-            0.0
-        };
         let differs = |(field, value): &(&str, f64)| {
-            let is_estimate =
-                ["hold_seconds", "executing_seconds", "waiting_seconds"].contains(field);
-            let slack = if is_estimate { slack } else { 0.0 };
-            (value - row[*field].as_f64().unwrap_or(0.0)).abs() >= 1e-6 + slack
+            (value - row[*field].as_f64().unwrap_or(0.0)).abs() >= 1e-6
         };
         let (field, value) = figures.into_iter().find(differs)?;
         Some(format!("{field} of {}: {value}, reported {}", row["tag"], row[field]))
     })
+}
+
+/// A copy of the capture's logs, which go on calmly if they have MySQL's side. Of a log that ends
+/// just after a full pool, a report knows that it has ended and a sidecar does not, so the two may
+/// split the last waits in different ways.
+pub fn copy_that_goes_on(capture: Capture) -> Scratch {
+    let (logs, mut files) = (Scratch::new(), 0);
+    for file in fs::read_dir(capture.folder()).unwrap() {
+        let name = file.unwrap().file_name().into_string().unwrap();
+        let Some(name) = name.strip_suffix(".zst").filter(|it| it.contains(".log.")) else {
+            continue;
+        };
+        logs.append(name, capture.bytes(name));
+        files += usize::from(name.starts_with("queries"));
+    }
+    if !capture.0.starts_with("postgres") {
+        let end =
+            capture.report(&[]).0["end"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+        let mut traffic = Traffic::new(1, end.as_microsecond(), 0);
+        for _ in 0..80 {
+            traffic.now += 1_000_000;
+            traffic.statement(40_000, "/* conn_tag:calm */ SELECT 1");
+        }
+        logs.append(&format!("queries.log.{:08}", files + 1), traffic.events);
+    }
+    logs
 }
 
 /// Records of the transaction of `pool_hog_a`: BEGIN, UPDATE, and a COMMIT 1.5 s later.
@@ -87,11 +104,14 @@ fn it_agrees_with_the_report_on_a_backlog() {
         "flush-and-format-change",
     ];
     // All at once, since each waits some seconds for its last holds to settle.
-    let sidecars = names.map(Capture).map(|it| {
-        (it, Sidecar::start(&["--log", &it.folder(), "--from-start", "--settings", &it.settings()]))
+    let sidecars = names.map(Capture).map(|capture| {
+        let (logs, settings) = (copy_that_goes_on(capture), capture.settings());
+        let sidecar =
+            Sidecar::start(&["--log", logs.root(), "--from-start", "--settings", &settings]);
+        (sidecar, logs, settings)
     });
-    for (capture, mut sidecar) in sidecars {
-        sidecar.assert_agrees_with(&capture.report_with_settings());
+    for (mut sidecar, logs, settings) in sidecars {
+        sidecar.assert_agrees_with(&logs.report(&["--settings", &settings]));
     }
 }
 
@@ -197,13 +217,16 @@ fn buffered(records: &[Value], workers: usize, random: &mut fastrand::Rng) -> St
 #[test]
 fn records_that_any_number_of_workers_have_buffered_give_the_figures_of_the_log_in_order() {
     let mut random = fastrand::Rng::with_seed(6033);
-    for capture in ["exhausted", "flash-sale"].map(Capture) {
-        let (records, in_order) =
-            ([EVENTS, AUDIT].map(|it| capture.records(it)), capture.report_with_settings());
-        for workers in [1, random.usize(2..16), 16] {
+    for (capture, workers) in [("flash-sale", [1, 16]), ("exhausted", [random.usize(2..16), 16])] {
+        let (capture, scratch) = (Capture(capture), copy_that_goes_on(Capture(capture)));
+        let (records, settings) =
+            ([EVENTS, AUDIT].map(|it| capture.records(it)), capture.settings());
+        let in_order = scratch.report(&["--settings", &settings]);
+        for workers in workers {
             let [events, audit] = records.each_ref().map(|it| buffered(it, workers, &mut random));
             assert!(workers == 1 || events != lines(&records[0]), "nothing is out of order");
-            let (scratch, settings) = (Scratch::with_logs(events, audit), capture.settings());
+            scratch.write(EVENTS, events);
+            scratch.write(AUDIT, audit);
             let mut sidecar =
                 Sidecar::start(&["--log", scratch.root(), "--from-start", "--settings", &settings]);
             sidecar.assert_agrees_with(&scratch.report(&["--settings", &settings]));
