@@ -1,4 +1,4 @@
-//! One Prometheus over five sidecars and three engines.
+//! One Prometheus over four sidecars and three engines.
 
 use crate::coverage::{self, Needs};
 use crate::engines::Engines;

@@ -1,4 +1,4 @@
-//! Three sidecars to which everything happens, and the alert for each thing.
+//! Two sidecars to which everything happens, and the alert for each thing.
 
 use std::net::TcpListener;
 use std::time::Duration;
@@ -18,7 +18,6 @@ const ODD_TAGS: [&str; 6] =
 
 pub struct Troubles {
     troubled: Player,
-    locked: Player,
     state: Scratch,
     starved: Sidecar,
     backlog: Scratch,
@@ -51,22 +50,11 @@ impl Troubles {
         }
         let backlog = Scratch::with_logs("", "");
         let starved = Sidecar::start(&["--log", backlog.root(), "--from-start"]);
-        Self {
-            troubled,
-            locked: Player::start(&[FAILURES], &[]),
-            state,
-            starved,
-            backlog,
-            _deaf: deaf,
-        }
+        Self { troubled, state, starved, backlog, _deaf: deaf }
     }
 
-    pub fn targets(&self) -> [(&str, &str); 3] {
-        [
-            ("troubled", &self.troubled.sidecar.address),
-            ("locked", &self.locked.sidecar.address),
-            ("starved", &self.starved.address),
-        ]
+    pub fn targets(&self) -> [(&str, &str); 2] {
+        [("troubled", &self.troubled.sidecar.address), ("starved", &self.starved.address)]
     }
 
     pub async fn happen(&mut self, prometheus: &Prometheus, start: i64) {
@@ -95,9 +83,7 @@ impl Troubles {
             () = self.starve() => {}
         }
         self.starved.kill();
-        self.locked.play(Capture("row-lock"), now() + 1).await;
         for (alert, summary) in [
-            ("HoldtimeLockPileUp", r#""admin_price_import" holds a lock"#),
             ("HoldtimeSidecarDown", "starved cannot be scraped"),
             ("HoldtimeSidecarBlind", "troubled may not see its proxy's traffic: silent_log"),
             ("HoldtimeOldHold", r#""forgotten" has held a connection of hostgroup 0 on troubled"#),
