@@ -26,15 +26,17 @@ const PROCESSES: &str = "\
 
 /// By transaction, since `BLOCKING_THREAD_ID` names the waiter itself when the row was inserted by
 /// its blocker. A waiter is paired with all that are ahead of it in the queue, so those that have
-/// the lock are picked out here: the pairs of a thousand waiters are half a million.
+/// the lock are picked out here. The pairs of a thousand waiters are half a million, and the first
+/// of them are enough to name the root.
 const ROW_WAITS: &str = "\
-    WITH waits AS (SELECT * FROM performance_schema.data_lock_waits), \
+    WITH waits AS (SELECT * FROM performance_schema.data_lock_waits LIMIT 50000), \
     queued AS (SELECT DISTINCT REQUESTING_ENGINE_LOCK_ID AS id FROM waits), \
     pairs AS (SELECT REQUESTING_ENGINE_TRANSACTION_ID AS waiter, \
       MIN(IF(queued.id IS NULL, BLOCKING_ENGINE_TRANSACTION_ID, NULL)) AS holder, \
       MIN(BLOCKING_ENGINE_TRANSACTION_ID) AS ahead \
       FROM waits LEFT JOIN queued ON queued.id = BLOCKING_ENGINE_LOCK_ID GROUP BY 1) \
-    SELECT waiter.trx_mysql_thread_id AS waiter, blocker.trx_mysql_thread_id AS blocker FROM pairs \
+    SELECT waiter.trx_mysql_thread_id AS waiter, blocker.trx_mysql_thread_id AS blocker, \
+    (SELECT COUNT(*) = 50000 FROM waits) AS is_cut FROM pairs \
     JOIN information_schema.INNODB_TRX waiter ON waiter.trx_id = pairs.waiter \
     JOIN information_schema.INNODB_TRX blocker ON blocker.trx_id = COALESCE(holder, ahead) LIMIT 20000";
 
@@ -120,7 +122,13 @@ impl Client {
     async fn waits(&mut self, limits: &mut Vec<Limit>) -> Result<BTreeMap<u64, Wait>, Failure> {
         let locks = self.rows(metadata_locks::CONTENDED, limits).await?;
         let mut waits = metadata_locks::waits(&locks);
-        for row in self.rows(ROW_WAITS, limits).await? {
+        let rows = self.rows(ROW_WAITS, limits).await?;
+        let mut victims = BTreeMap::<Option<u64>, u32>::new();
+        rows.iter().for_each(|row| *victims.entry(row.number("blocker")).or_default() += 1);
+        // The waiter at the cut may have lost its pair with the holder, and names another waiter.
+        let is_whole =
+            |row: &&Row| row.number("is_cut") != Some(1) || victims[&row.number("blocker")] > 1;
+        for row in rows.iter().filter(is_whole) {
             if let Some((waiter, blocker)) = row.number("waiter").zip(row.number("blocker")) {
                 waits.insert(waiter, Wait { lock: Lock::Row, blockers: vec![blocker] });
             }
