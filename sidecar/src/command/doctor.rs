@@ -24,7 +24,7 @@ Examples:
   holdtime doctor --config /etc/holdtime/holdtime.toml", super::layers::HELP))]
 pub(super) struct Args {
     /// The folder of one proxy's logs, or a log's file or base name. Repeat it for the audit log
-    #[arg(long, value_name = "PATH", required_unless_present_any = ["admin", "settings"])]
+    #[arg(long, value_name = "PATH")]
     log: Vec<PathBuf>,
 
     /// For how long to compare the log with the admin interface; 0s for not at all
@@ -59,13 +59,18 @@ enum Format {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Error> {
+    // clap would not count those that come from the environment or a file.
+    let admin = args.admin.target()?;
+    if args.log.is_empty() && admin.is_none() && args.model.settings.is_none() {
+        return Err(Error::Usage("doctor needs --admin, --log or --settings".into()));
+    }
     let options = args.model.options(false, false)?;
     let settings = args.model.settings.as_deref().and_then(|path| read_text(path).ok());
     let subject = Subject {
         logs: args.log,
         options,
         settings: settings.and_then(|text| settings::document(&text).ok()),
-        admin: args.admin.target()?,
+        admin,
         account: args.backend.account()?,
         watch: args.watch,
         retention: args.state.retention()?,

@@ -139,6 +139,8 @@ fn what_it_cannot_reach_is_a_finding_and_nothing_is_changed() {
         faults(&["--admin", &scratch.path("no.sock"), "--admin-password-file", &file]),
         ["failed admin"]
     );
+    let config = format!("admin = {:?}\nadmin-password-file = {file:?}", scratch.path("no.sock"));
+    assert_eq!(faults(&["--config", &scratch.write("holdtime.toml", config)]), ["failed admin"]);
     assert_refused(&["doctor"], &["--log"]);
 }
 
