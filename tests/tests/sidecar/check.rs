@@ -167,11 +167,11 @@ fn the_sidecar_exports_the_same_limits() {
         [0.05, p99, 1.0]
     );
     assert_near(of("value", "checkout_completion", "idle_share"), 0.9665, 0.001);
-    for (tag, budget) in [
-        ("inventory_reserve", "p99_hold"),
-        ("quiet", "mean_connections"),
-        ("untagged", "untagged_share"),
+    for (tag, budget, breached) in [
+        ("inventory_reserve", "p99_hold", 0.0),
+        ("quiet", "present", 1.0),
+        ("untagged", "untagged_share", 0.0),
     ] {
-        assert_eq!(of("breached", tag, budget), 0.0);
+        assert_eq!(of("breached", tag, budget), breached);
     }
 }
