@@ -15,6 +15,8 @@ use crate::render::text::{listed, ratio};
 /// The engine's tags all begin so.
 const RESERVATION_PREFIX: &str = "inventory_";
 const REFILL_TAG: &str = "inventory_refill";
+/// No log shows a reset, which ends every pin.
+const NO_RESET: &str = "that clients do not reset their connections";
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Row {
@@ -47,8 +49,11 @@ pub(crate) struct Row {
     pub writer_transactions: u64,
     pub blocked_seconds: f64,
     pub blocking_seconds: f64,
-    /// The assumed settings that much of its time rests on.
+    /// What much of its time rests on, and no source shows.
     pub rests_on: Option<String>,
+    /// The part of that which is about the proxy's settings.
+    #[serde(skip)]
+    pub assumed_settings: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -81,9 +86,11 @@ impl Row {
             if writers.contains(&pool.hostgroup) {
                 *on_writer.entry(tag).or_default() += totals;
             }
-            let much = totals.pinned.iter().filter(|(_, time)| time * 10 >= totals.hold());
-            let much = much.filter(|_| counts.under_assumed_settings > 0);
-            assumed.entry(tag).or_default().extend(much.filter_map(|it| assumption(side, it.0)));
+            for (cause, _) in totals.pinned.iter().filter(|(_, time)| time * 10 >= totals.hold()) {
+                let setting = assumption(side, *cause);
+                let settings = assumed.entry(tag).or_default();
+                settings.extend(setting.filter(|_| counts.under_assumed_settings > 0));
+            }
         }
         let (peaks, no_lengths) = (bucket.tag_peaks(), Lengths::default());
         let has_errors = counts.without_errno == 0 || counts.without_errno < counts.events;
@@ -92,6 +99,9 @@ impl Row {
                 (bucket.lengths.get(&tag).unwrap_or(&no_lengths), on_writer.get(&tag));
             let ended = |outcome: Outcome| totals.transactions[outcome as usize];
             let causes = totals.pinned.iter().map(|(cause, time)| (cause.name(), seconds(*time)));
+            let settings = assumed.get(&tag);
+            let reset = (settings.is_some() && counts.snapshots == 0).then_some(NO_RESET);
+            let all_assumed = settings.into_iter().flatten().map(String::as_str).chain(reset);
             Self {
                 tag: tag.name().into(),
                 hold_seconds: seconds(totals.hold()),
@@ -120,7 +130,8 @@ impl Row {
                 writer_transactions: on_writer.map_or(0, |it| it.transactions.iter().sum()),
                 blocked_seconds: seconds(totals.blocked),
                 blocking_seconds: seconds(totals.blocking),
-                rests_on: assumed.get(&tag).filter(|it| !it.is_empty()).map(listed),
+                rests_on: Some(listed(all_assumed)).filter(|it| !it.is_empty()),
+                assumed_settings: settings.filter(|it| !it.is_empty()).map(listed),
             }
         };
         let mut rows: Vec<_> = bucket.by_tag().into_iter().map(row).collect();
