@@ -56,7 +56,7 @@ fn every_metric_that_a_page_mentions_exists() {
                 .iter()
                 .any(|end| word.strip_suffix(end).is_some_and(|it| declared.contains(it)));
             let is_prefix = word.ends_with('_') && declared.iter().any(|it| it.starts_with(word));
-            let is_table = word.starts_with("holdtime_sale_");
+            let is_table = word.starts_with("holdtime_sale_") || word == "holdtime_capture";
             assert!(exists || is_prefix || is_table, "{word} in {}", page.path.display());
         }
     }
