@@ -26,7 +26,9 @@ pub(super) fn check(evidence: &Evidence) -> Vec<Finding> {
 
 fn tags(evidence: &Evidence) -> Finding {
     let finding = |status, message: &str| Finding::new("tags", status, message);
-    let Some(logs) = evidence.logs().filter(|logs| logs.bucket.hold() > 0) else {
+    // The watch's snapshots give hold time even with no statement.
+    let logs = evidence.logs().filter(|logs| logs.bucket.evidence.counts.events > 0);
+    let Some(logs) = logs.filter(|logs| logs.bucket.hold() > 0) else {
         return finding(Unknown, "It needs statements in the log.");
     };
     let untagged = logs.bucket.accounts.iter().filter(|((tag, _), _)| tag.name() == UNTAGGED);
