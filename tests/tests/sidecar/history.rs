@@ -11,6 +11,7 @@ use crate::capture::{Capture, Scratch};
 use crate::command::{Report, assert_near, assert_refused, holdtime, items, json, number, printed};
 use crate::rig::sidecar::Sidecar;
 use crate::rig::traffic::{Traffic, wall_clock};
+use crate::run::assert_agrees;
 use crate::run::copy_that_goes_on;
 
 const SECOND: i64 = 1_000_000;
@@ -57,7 +58,7 @@ fn any_window_of_a_state_folder_alone_is_that_of_the_logs() {
         let (logs, settings) = (copy_that_goes_on(capture), capture.settings());
         let mut sidecar = having_read(&logs, &["--settings", &settings]);
         let whole = logs.report(&["--settings", &settings]);
-        sidecar.assert_agrees_with(&whole);
+        assert_agrees(&mut sidecar, &whole);
         let by_url = Report::of(&[&sidecar.address]);
         assert!(sidecar.terminate().success());
         let state = Scratch::new();
@@ -92,7 +93,7 @@ fn explain_check_the_page_and_top_take_a_state_folder() {
     let (capture, settings) = (Capture("row-lock"), Capture("row-lock").settings());
     let logs = copy_that_goes_on(capture);
     let mut sidecar = having_read(&logs, &["--settings", &settings]);
-    sidecar.assert_agrees_with(&logs.report(&["--settings", &settings]));
+    assert_agrees(&mut sidecar, &logs.report(&["--settings", &settings]));
     assert!(sidecar.terminate().success());
     let state = logs.path("state");
 
@@ -120,7 +121,7 @@ fn more_than_a_day_is_kept_in_tiers_and_an_hour_is_compared_with_yesterdays() {
     let (logs, end) = steady(28);
     let mut sidecar = having_read(&logs, &["--checkpoint-interval", "100ms"]);
     let whole = logs.report(&[]);
-    sidecar.assert_agrees_with(&whole);
+    assert_agrees(&mut sidecar, &whole);
     let files =
         |tier: &str| fs::read_dir(logs.path(&format!("state/history/{tier}"))).unwrap().count();
     sidecar.until(|_| files("hourly") >= 28 && files("fine") <= 158);
@@ -167,7 +168,7 @@ fn a_damaged_file_is_named_and_a_log_that_is_read_again_is_not_counted_twice() {
     for _ in 0..2 {
         let _ = fs::remove_file(logs.path("state/checkpoint"));
         let mut sidecar = having_read(&logs, &["--checkpoint-interval", "100ms"]);
-        sidecar.assert_agrees_with(&whole);
+        assert_agrees(&mut sidecar, &whole);
         sidecar.until(|_| fs::read_dir(logs.path("state/history/fine")).unwrap().count() > 12);
         assert!(sidecar.terminate().success());
         assert!(difference(&Report::of(&[&state]), &whole) < 1e-6);
@@ -189,7 +190,7 @@ fn no_literal_is_stored() {
     }
     let logs = Scratch::with_logs(traffic.events, traffic.audit);
     let mut sidecar = having_read(&logs, &["--literals"]);
-    sidecar.assert_agrees_with(&logs.report(&[]));
+    assert_agrees(&mut sidecar, &logs.report(&[]));
     assert!(sidecar.get("/api/page").1.contains("ann@example.com"));
     assert!(sidecar.terminate().success());
     let mut stored = String::new();
@@ -206,7 +207,7 @@ fn a_fleet_is_one_ranking_and_a_sidecar_that_does_not_answer_is_named() {
     let logs = ["row-lock", "metadata-lock", "failures"].map(Capture).map(copy_that_goes_on);
     let whole = Report::of(&logs.each_ref().map(Scratch::root));
     let mut sidecars = logs.each_ref().map(|logs| having_read(logs, &[]));
-    sidecars.iter_mut().zip(&logs).for_each(|(it, logs)| it.assert_agrees_with(&logs.report(&[])));
+    sidecars.iter_mut().zip(&logs).for_each(|(it, logs)| assert_agrees(it, &logs.report(&[])));
     assert!(sidecars[2].terminate().success());
     // It closes each connection, so no other test can come to have its port.
     let dead = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -11,15 +11,13 @@ use crate::formats::{HOSTILE_TAGS, renamed};
 use crate::rig::sidecar::{PATIENCE, Scrape, Sidecar};
 use crate::rig::traffic::{Traffic, wall_clock};
 
-impl Sidecar {
-    /// Waits until it has settled all that the report has, and every figure is the same.
-    #[track_caller]
-    pub fn assert_agrees_with(&mut self, report: &Report) {
-        let started = Instant::now();
-        while let Some(difference) = first_difference(&self.scrape(), report) {
-            assert!(started.elapsed() < PATIENCE, "{difference}\n{}", self.log());
-            std::thread::sleep(Duration::from_millis(200));
-        }
+/// Waits until it has settled all that the report has, and every figure is the same.
+#[track_caller]
+pub fn assert_agrees(sidecar: &mut Sidecar, report: &Report) {
+    let started = Instant::now();
+    while let Some(difference) = first_difference(&sidecar.scrape(), report) {
+        assert!(started.elapsed() < PATIENCE, "{difference}\n{}", sidecar.log());
+        std::thread::sleep(Duration::from_millis(200));
     }
 }
 
@@ -111,7 +109,7 @@ fn it_agrees_with_the_report_on_a_backlog() {
         (sidecar, logs, settings)
     });
     for (mut sidecar, logs, settings) in sidecars {
-        sidecar.assert_agrees_with(&logs.report(&["--settings", &settings]));
+        assert_agrees(&mut sidecar, &logs.report(&["--settings", &settings]));
     }
 }
 
@@ -134,7 +132,7 @@ fn it_agrees_with_the_report_on_logs_that_appear_grow_and_rotate() {
             sidecar.scrape();
         }
     }
-    sidecar.assert_agrees_with(&capture.report(&[]));
+    assert_agrees(&mut sidecar, &capture.report(&[]));
     assert_eq!(sidecar.scrape().sum("skipped_records_total", ""), 0.0);
 }
 
@@ -142,8 +140,10 @@ fn it_agrees_with_the_report_on_logs_that_appear_grow_and_rotate() {
 fn it_reads_a_growing_binary_log_with_parameters_to_its_last_record() {
     for capture in ["sysbench", "behaviours-3.0-binary"].map(Capture) {
         let scratch = Scratch::with_logs(capture.bytes(EVENTS), capture.bytes(AUDIT));
-        Sidecar::start(&["--log", scratch.root(), "--from-start"])
-            .assert_agrees_with(&capture.report(&[]));
+        assert_agrees(
+            &mut Sidecar::start(&["--log", scratch.root(), "--from-start"]),
+            &capture.report(&[]),
+        );
     }
 }
 
@@ -229,7 +229,7 @@ fn records_that_any_number_of_workers_have_buffered_give_the_figures_of_the_log_
             scratch.write(AUDIT, audit);
             let mut sidecar =
                 Sidecar::start(&["--log", scratch.root(), "--from-start", "--settings", &settings]);
-            sidecar.assert_agrees_with(&scratch.report(&["--settings", &settings]));
+            assert_agrees(&mut sidecar, &scratch.report(&["--settings", &settings]));
             let errors = in_order
                 .holds()
                 .into_iter()
@@ -313,7 +313,7 @@ fn a_close_may_be_written_before_its_sessions_statements() {
     scratch.append(AUDIT, lines(&audit));
     sidecar.until(|scrape| scrape.sum("audit_log_present", "") == 1.0);
     scratch.append(EVENTS, lines(&records));
-    sidecar.assert_agrees_with(&scratch.report(&[]));
+    assert_agrees(&mut sidecar, &scratch.report(&[]));
     sidecar.until(|scrape| scrape.sum("sessions", "") == 0.0);
 }
 

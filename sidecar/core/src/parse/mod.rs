@@ -9,8 +9,8 @@ mod tests;
 
 use std::rc::Rc;
 
-use self::names::{LONGEST_NAME_BYTES, Names};
 pub use self::names::printable as printable_name;
+use self::names::{LONGEST_NAME_BYTES, Names};
 pub use self::options::{Filters, GroupBy, Options};
 pub use self::record::Record;
 use crate::dialect::Side;
