@@ -71,7 +71,7 @@ fn read_database(path: &Path) -> rusqlite::Result<Value> {
 
 fn rows(database: &Connection, select: &str) -> rusqlite::Result<Value> {
     let mut statement = database.prepare(select)?;
-    let names: Vec<String> = statement.column_names().into_iter().map(String::from).collect();
+    let names: Vec<String> = statement.column_names().map(String::from).collect();
     let object = |row: &rusqlite::Row<'_>| -> rusqlite::Result<Value> {
         names.iter().enumerate().map(|(at, name)| Ok((name, json(row.get_ref(at)?)))).collect()
     };

@@ -22,7 +22,7 @@ put back at the end, and nothing is saved to the proxy's disk.
 
 Examples:
   holdtime capture --admin 127.0.0.1:6032 --for 30s --output incident
-  holdtime capture --admin proxy-1:6032 --admin-user ops --backend-user holdtime --for 2m --output incident
+  holdtime capture --admin proxy-1:6032 --backend-user holdtime --for 2m --output incident
   holdtime explain checkout_completion incident")]
 pub(super) struct Args {
     /// For how long to record. Ctrl-C ends it early

@@ -16,7 +16,7 @@ mod sale;
 mod stage;
 mod top;
 
-use holdtime_tests::engine_rig::{mysqld, throwaway};
+use holdtime_tests::engine_rig::throwaway;
 use holdtime_tests::sidecar_rig::{self as rig, proxy};
 use libtest_mimic::{Arguments, Trial};
 

@@ -17,18 +17,18 @@ const LIMITS: [(&str, f64, f64); 19] = [
     ("calm-bursts", 1.0, 1.0),
     ("restart", 1.0, 1.0),
     ("flush-and-format-change", 1.0, 1.0),
-    ("exhausted", 2.0, 5.0),
-    ("exhausted-bursts", 2.0, 5.0),
-    ("exhausted-long-waits", 2.0, 5.0),
-    ("exhausted-mild", 2.0, 5.0),
-    ("exhausted-one-worker", 2.0, 5.0),
+    ("exhausted", 2.0, 2.0),
+    ("exhausted-bursts", 2.0, 2.0),
+    ("exhausted-long-waits", 2.0, 2.0),
+    ("exhausted-mild", 2.0, 2.0),
+    ("exhausted-one-worker", 2.0, 2.0),
     // Here single statements of widely varying length hold the pool, which is the hardest case.
     ("exhausted-throughout", 3.0, 5.0),
-    ("exhausted-two-hostgroups", 3.0, 8.0),
-    ("exhausted-autocommit-only", 5.0, 8.0),
-    ("exhausted-slow-selects", 5.0, 8.0),
-    ("exhausted-slowdown", 8.0, 8.0),
-    ("exhausted-search-heavy", 2.0, 10.0),
+    ("exhausted-two-hostgroups", 3.0, 5.0),
+    ("exhausted-autocommit-only", 3.0, 5.0),
+    ("exhausted-slow-selects", 5.0, 5.0),
+    ("exhausted-slowdown", 3.0, 8.0),
+    ("exhausted-search-heavy", 2.0, 5.0),
 ];
 
 #[test]
@@ -260,7 +260,7 @@ fn logging_turned_on_in_mid_incident_names_the_holder() {
                 assert_eq!(report.top(), "checkout_completion");
                 assert!(held <= 6.0 * 6.0, "{held}");
                 assert_near(held, truth, 0.02 * truth);
-                report.assert_warns("Earlier holds are invisible");
+                report.assert_warns("may have begun before the log does");
             }
         }
     }

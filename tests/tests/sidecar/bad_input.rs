@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::capture::{AUDIT, Capture, EVENTS, Scratch, lines, shift, written_at};
-use crate::command::{Report, assert_near, assert_refused};
+use crate::command::{Report, assert_near, assert_refused, items};
 
 const BEHAVIOURS: Capture = Capture("behaviours-3.0");
 const FLASH_SALE: Capture = Capture("flash-sale");
@@ -11,9 +11,10 @@ const HOW_TO: &str = "SET mysql-eventslog_default_log = 1;";
 
 #[track_caller]
 fn assert_only_fault(report: &Report, kind: &str, file: &str, offset: usize) {
+    let [fault] = items(&report.0["faults"]) else { panic!("{}", report.0["faults"]) };
     assert_eq!(
-        report.0["faults"],
-        json!([{"kind": kind, "count": 1, "first": [{"file": file, "offset": offset}]}])
+        json!([fault["kind"], fault["count"], fault["first"]]),
+        json!([kind, 1, [{"file": file, "offset": offset}]])
     );
     report.assert_warns(&format!("{file} offset {offset}"));
 }
@@ -122,7 +123,7 @@ fn a_gap_in_a_rotated_set_and_a_size_for_no_pool_get_warnings() {
         format!("{}/queries.log.0000000{number}.zst", Capture("flash-sale-binary").folder())
     };
     let report = Report::of(&[&file(1), &file(3), "--pool-size", "7=6"]);
-    report.assert_warns(&format!("missing between {} and {}", file(1), file(3)));
+    report.assert_warns(&format!("missing (1 time, 4.70s of the log): {}", file(1)));
     report.assert_warns("hostgroup 7, which is not in the log");
 }
 
@@ -142,11 +143,11 @@ fn other_files_are_named_for_what_they_are() {
         # Time: 2026-12-25T03:51:22.053242Z\n# User@Host: app[app] @  [127.0.0.1]  Id:    20\n\
         # Query_time: 0.008591  Lock_time: 0.000001 Rows_sent: 1  Rows_examined: 1\nSELECT 1;\n";
     let files: [(&[u8], &str); 5] = [
-        (slow_log.as_bytes(), "a MySQL slow query log"),
+        (slow_log.as_bytes(), "slow query log"),
         (b"2026-12-25 03:44:06 [INFO] Using config file proxysql.cnf\n", "ProxySQL's error log"),
-        (b"2026-12-25T03:44:06.1Z 0 [System] [MY-010116] [Server] starting\n", "MySQL's error log"),
-        (b"{\"level\": \"info\"}\n", "some other JSON"),
-        (&b"no log at all\n".repeat(500_000), "some other text"),
+        (b"2026-12-25T03:44:06.1Z 0 [System] [MY-010116] [Server] starting\n", "has no record"),
+        (b"{\"level\": \"info\"}\n", "has no record"),
+        (&b"no log at all\n".repeat(500_000), "has no record"),
     ];
     for (bytes, looks_like) in files {
         let scratch = Scratch::new();
@@ -204,7 +205,9 @@ fn a_sampled_or_filtered_log_gets_a_warning() {
     }
     let scratch = Scratch::new();
     let settings = scratch.write("settings.json", "{\"mysql-eventslog_rate_limit\": \"10\"}");
-    BEHAVIOURS.report(&["--settings", &settings]).assert_warns("mysql-eventslog_rate_limit is 10");
+    BEHAVIOURS
+        .report(&["--settings", &settings])
+        .assert_warns("the proxy's settings log only some statements");
 }
 
 #[test]

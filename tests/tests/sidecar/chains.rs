@@ -104,7 +104,8 @@ fn what_a_figure_assumes_or_cannot_see_stands_under_the_ranking() {
         ("tag-controller-and-action", "comments' controller#action"),
     ] {
         // Without the settings that lie beside some of them.
-        let logs = Scratch::with_logs(Capture(name).bytes(EVENTS), Capture(name).bytes(AUDIT));
+        let audit = if name.starts_with("tag-") { Vec::new() } else { Capture(name).bytes(AUDIT) };
+        let logs = Scratch::with_logs(Capture(name).bytes(EVENTS), audit);
         let text = under_ranking(&[logs.root()]);
         assert!(text.contains(note), "{name}: {text}");
     }

@@ -11,6 +11,8 @@ use crate::event::{Audit, AuditKind, SessionKey, Statement};
 use crate::settings::Settings;
 use crate::time::{LONG_AGO, MILLISECOND, Micros, NEVER, SECOND};
 
+/// The proxy looks for sessions that are past a time limit about once a second.
+const LIMIT_LATENESS: Micros = 2 * SECOND;
 /// Beyond this many, those that have been silent for longest are forgotten.
 const MOST_SESSIONS: usize = 300_000;
 /// Without an audit log no session is seen to end, so most of those that are kept are long gone.
@@ -180,11 +182,14 @@ impl Sessions {
     /// Ends a session at `at`, or earlier if it is presumed to have been gone by then.
     pub fn end(&mut self, key: SessionKey, at: Micros, mut ending: Ending, context: &mut Context) {
         let Some(mut session) = self.remove(key) else { return };
-        let until = session.presumed_until(
-            at,
-            self.is_audited || ending == Ending::Closed,
-            &context.settings,
-        );
+        let until = match ending {
+            Ending::Closed if at <= session.limit(&context.settings) + LIMIT_LATENESS => at,
+            _ => session.presumed_until(
+                at,
+                self.is_audited || ending == Ending::Closed,
+                &context.settings,
+            ),
+        };
         if until < at && ending != Ending::Closed {
             ending = Ending::Vanished;
             let outlasts = |lapse: Option<Micros>| lapse.is_none_or(|lapse| lapse > until);

@@ -120,9 +120,11 @@ impl PoolBooks {
             self.learnt.size =
                 outlook.size.filter(|size| size.is_inferred).map(|size| size.connections);
             settled.size = outlook.size;
-            settled.is_over_size = outlook.size.is_some_and(|it| {
-                !it.is_inferred && is_clearly_more(outlook.peak.holds, it.connections)
-            });
+            // A count that is seldom reached may come from one worker's stale clock.
+            let holds = outlook.peak.holds - u32::from(!outlook.peak.is_a_ceiling());
+            settled.is_over_size = outlook
+                .size
+                .is_some_and(|it| !it.is_inferred && is_clearly_more(holds, it.connections));
         }
         let timeouts = outlook.timeouts.iter().filter(|(end, _)| *end <= frontier);
         timeouts.for_each(|(_, found)| self.learnt.votes.add(*found, Vote::TIMEOUT));
