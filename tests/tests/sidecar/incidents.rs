@@ -41,11 +41,8 @@ fn the_time_of_clients_that_gave_up_is_unseen_and_not_their_waiters() {
     for options in [&["--pool-size", "2"][..], &[]] {
         let report = Capture("client-gives-up").report(options);
         assert_eq!(report.top(), "unseen");
-        assert!(
-            report.holds()["page"] < 0.05 && report.number("hold_seconds") < 6.5,
-            "{:?}",
-            report.holds()
-        );
+        assert!(report.holds()["page"] < 0.05, "{:?}", report.holds());
+        assert_near(report.holds()["unseen"], 6.0, 0.1);
     }
 }
 

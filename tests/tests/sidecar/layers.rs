@@ -1,7 +1,7 @@
 //! Options from flags, the environment and a TOML file.
 
 use crate::capture::{Capture, EVENTS, Scratch};
-use crate::command::{assert_refused, holdtime};
+use crate::command::{assert_refused, holdtime, number};
 use crate::rig::sidecar::Sidecar;
 
 #[test]
@@ -13,10 +13,12 @@ fn a_flag_goes_before_the_environment_and_that_before_the_file() {
         scratch.root()
     );
     let file = scratch.write("etc/holdtime.toml", file);
+    let holds: f64 = scratch.report(&[]).rows().iter().map(|row| number(&row["holds"])).sum();
     let tags = |variable: &str, flags: &[&str]| {
         let mut command = holdtime(&[&["run"], flags].concat());
         command.env("HOLDTIME_CONFIG", &file).env("HOLDTIME_MAX_TAGS", variable);
-        let scrape = Sidecar::spawn(&mut command).until_events(32);
+        let scrape = Sidecar::spawn(&mut command)
+            .until(|it| it.sum("hold_duration_seconds_count", "") >= holds);
         let is_tag =
             |series: &&String| !series.contains("untagged") && !series.contains("(over cap)");
         scrape

@@ -48,7 +48,7 @@ fn a_window_counts_only_its_own_time() {
     let (since, until) = (start + 8_000_000, start + 14_000_000);
     let truth: i64 =
         capture.attached().iter().map(|&(from, to)| (to.min(until) - from.max(since)).max(0)).sum();
-    assert_near(report.number("hold_seconds"), truth as f64 / 1e6, 0.2);
+    assert_near(report.number("hold_seconds"), truth as f64 / 1e6, 0.01 * truth as f64 / 1e6);
     assert_eq!((report.number("duration_seconds"), &report.0["warnings"]), (6.0, &json!([])));
     assert!(report.number("events") < report.number("events_read") / 2.0);
 

@@ -182,7 +182,7 @@ impl PoolBooks {
             });
             let is_waiter = outlook.is_waiter[index];
             let attached = if is_waiter {
-                estimate(request, &matching, index, free_since, queue)
+                estimate(request, &matching, index, free_since, queue, &self.gave_up)
             } else {
                 request.attached.since
             };
@@ -240,6 +240,7 @@ fn estimate(
     index: usize,
     free_since: Micros,
     queue: &Queue,
+    gave_up: &[Micros],
 ) -> Micros {
     let (matched, Some(kind)) = (matching.attached(index), matching.kind(index)) else {
         return request.start;
@@ -250,7 +251,16 @@ fn estimate(
     // The time from a release to the next use is as long as a quick statement itself.
     let has_waited_and_is_quick =
         kind.is_quick && (free_since > request.start || request.duration() > PROMPT);
-    match kind.times.typical().filter(|_| was_unseen || has_waited_and_is_quick) {
+    // A read that is usually quick was behind the statement of a client that gave up meanwhile.
+    let next_to_give_up =
+        gave_up.get(gave_up.partition_point(|at| *at < request.start + SHORTEST_UNSEEN));
+    let is_behind = |typical: Micros| {
+        typical < PROMPT
+            && request.nature == Nature::Read
+            && next_to_give_up.is_some_and(|at| *at < request.end)
+    };
+    match kind.times.typical().filter(|it| was_unseen || has_waited_and_is_quick || is_behind(*it))
+    {
         Some(typical) => {
             (request.end - typical).clamp(matched, request.attached.until.max(matched))
         }

@@ -55,7 +55,11 @@ fn random_log(seed: u64) -> Log {
         }
     }
     log.sort();
-    log.with_settings(if seed % 2 == 0 { "max_connections=1000" } else { "max_connections=4" })
+    log.with_settings(if seed.is_multiple_of(2) {
+        "max_connections=1000"
+    } else {
+        "max_connections=4"
+    })
 }
 
 fn holds(bucket: &Bucket) -> BTreeMap<Tag, (u64, Micros)> {
