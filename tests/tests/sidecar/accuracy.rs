@@ -160,7 +160,13 @@ fn behaviours_follow_the_proxys_settings() {
         // The format has no error numbers.
         (
             "settings-defaults-binary",
-            &["blind_error", "two_errors", "syntax_error", "lock_wait_timeout_autocommit"],
+            &[
+                "blind_error",
+                "two_errors",
+                "syntax_error",
+                "lock_wait_timeout_autocommit",
+                "error_then_bare_rollback",
+            ],
         ),
         // A SAVEPOINT that the proxy cannot read holds nothing. The truth gives the pin of
         // `identity_untagged` to its untagged `SELECT @@IDENTITY`, though that pins nothing here.

@@ -31,7 +31,10 @@ fn damage_is_located_and_loses_no_good_record() {
             ("nul_run", vec![0; 5 << 20]),
             ("garbage", b"logrotate: error\n\xFF\xFE\x00{]\n".into()),
             ("garbage", b"{\"level\": \"info\"}\n".into()),
-            ("unknown_event", b"{\"event\":\"COM_FUTURE\",\"thread_id\":1}\n".into()),
+            (
+                "unknown_event",
+                b"{\"event\":\"COM_FUTURE\",\"thread_id\":1,\"starttime_timestamp_us\":1}\n".into(),
+            ),
         ];
         for (kind, damage) in damages {
             for at in [0, middle, bytes.len()] {

@@ -132,6 +132,10 @@ fn quoted_name<'a>(before: &[u8], rest: &'a [u8]) -> Piece<'a> {
 fn run(rest: &[u8]) -> Piece<'_> {
     let length = run_end(rest, 0, |byte| is_word(byte) || b"?.-+@:/".contains(&byte));
     let run = &rest[..length];
+    // The scanner leaves these only as the value of a switch, such as `autocommit`.
+    if matches!(run, b"0" | b"1") {
+        return (length, Some(run.into()));
+    }
     let words = || run.split(|&byte| !is_word(byte));
     let has_pair = |test: fn(u8, u8) -> bool| run.windows(2).any(|pair| test(pair[0], pair[1]));
     // A word right after a string is most often the inside of one, as in 'O'Brien'.

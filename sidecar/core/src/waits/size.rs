@@ -90,9 +90,9 @@ impl Votes {
         let by_sure = if is_at_peak { least } else { lowest_within(CONVINCING / 3.0) };
         let (odds, by_all) = best_split(least..levels, 0.0, net);
         // Behind a short queue everyone is served soon, and seems lucky. Behind a long one few are.
-        // The luck must clearly outweigh the delays, since a full pool has about as much of each.
+        // A full pool has its runs of luck too, so the luck must be far more than the delays.
         let long_queue = self.by_demand.iter().take(by_all).skip(by_sure + SHORT_QUEUE);
-        let against: f32 = long_queue.map(|[votes, lucky]| votes + lucky / 2.0).sum();
+        let against: f32 = long_queue.map(|[votes, lucky]| votes + lucky / 10.0).sum();
         let best = if against <= -CONVINCING { by_all } else { by_sure };
         // Holds can seem to overlap that did not, since a timer's lateness is known only on average.
         let lowest = (1..best)

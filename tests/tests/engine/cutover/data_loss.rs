@@ -128,6 +128,10 @@ async fn a_failover_to_a_replica_that_lags_is_followed_and_repaired() {
     })
     .await;
     replica.run::<()>(&["REPLICAOF", "NO", "ONE"]);
+    eventually("the primary can save again", async || {
+        pod.redis.run::<String>(&["INFO", "persistence"]).contains("rdb_bgsave_in_progress:0")
+    })
+    .await;
     sell_after_a_snapshot(&pod).await;
     assert_equal(&pod.operator).await;
 
