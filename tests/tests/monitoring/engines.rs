@@ -70,9 +70,6 @@ impl Engines {
             for (item, on_hand) in [(PLENTY, 1_000_000), (NONE_LEFT, 0), (SPOILT, 8)] {
                 client.set(item, on_hand).await;
             }
-            // An item gets its pool with its first buyer.
-            client.reserve("first", SPOILT, 1).await;
-            client.post("reservations/first/release", json!({"key": "first"})).await;
             // `rate` is low while a counter is near zero.
             for _ in 0..15 {
                 assert_eq!(buyers(client).await, 3);
@@ -118,8 +115,10 @@ impl Engines {
         let spoil =
             format!("UPDATE reservation_stock SET balance = 4 WHERE inventory_item_id = {SPOILT}");
         let pool = format!("reservation_units WHERE inventory_item_id = {SPOILT}");
+        // An item gets its pool with its first buyer.
+        assert_eq!(self.plain.0.client.reserve("first", SPOILT, 1).await.status, 200);
+        eventually("the pool is full", async || self.plain.1.count(&pool).await == 7).await;
         for (service, database) in [&self.plain, &self.moving] {
-            eventually("the pool is full", async || database.count(&pool).await >= 7).await;
             database.run(&spoil).await;
             assert_eq!(service.client.reserve("spoilt", SPOILT, 3).await.status, 200);
         }

@@ -46,7 +46,7 @@ struct Registration {
     is_on_roster: bool,
     /// The last report that the store took, and when it was sent.
     reported: Option<(Instant, Report)>,
-    /// The legacy store's seal at that time.
+    /// The legacy store's seal at the last poll.
     seal: Option<Seal>,
 }
 
@@ -131,8 +131,12 @@ impl Watcher {
         let Some(switch) = self.exchange_switch(Side::Legacy, &stored).await? else {
             return Ok(false);
         };
-        if ours.shows_lost_writes(&entry)? && seal.exists() && seal.value()? == ours.seal {
-            registry.remove(&seal).await?;
+        if ours.shows_lost_writes(&entry)? {
+            if seal.exists() && seal.value()? == ours.seal {
+                registry.remove(&seal).await?;
+            }
+            // Report at once, or the same loss would also break the seal of the next reconcile.
+            ours.reported = None;
         }
         ours.seal = seal.value()?;
         self.note_suspension(switch.mode == Mode::Shadow && !switch.trusts(ours.seal));
