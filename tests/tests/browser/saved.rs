@@ -28,8 +28,10 @@ pub fn it_has_the_reports_figures_and_asks_for_nothing(browser: &Browser) {
         holdtime(&["report", &folder, "--settings", &format!("{folder}/settings.json")]);
     let text = String::from_utf8(report.output().unwrap().stdout).unwrap();
     let lines = text.lines().skip_while(|line| !line.starts_with("TAG")).skip(1);
-    let in_terminal: Vec<Vec<_>> =
-        lines.take_while(|it| !it.is_empty()).map(|it| it.split_whitespace().collect()).collect();
+    let in_terminal: Vec<Vec<_>> = lines
+        .take_while(|it| !it.starts_with('*'))
+        .map(|it| it.split_whitespace().collect())
+        .collect();
     let rows = browser.texts("#ranking tbody tr");
     let in_terminals_order = |row| {
         let cells: Vec<_> = str::split(row, ' ').collect();

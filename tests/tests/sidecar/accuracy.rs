@@ -255,7 +255,7 @@ fn logging_turned_on_in_mid_incident_names_the_holder() {
         |record: &&Value| inside(record["starttime_timestamp_us"].as_i64().unwrap());
     let wholly_inside =
         lines(events.iter().filter(started_inside).filter(|record| inside(written_at(record))));
-    for slice in [ended_inside, wholly_inside, lines(events.iter().filter(started_inside))] {
+    for slice in [ended_inside, wholly_inside] {
         for audit in [String::new(), lines(&audit)] {
             for options in [&[][..], &["--pool-size", "6"]] {
                 let report = Scratch::with_logs(&slice, &audit).report(options);

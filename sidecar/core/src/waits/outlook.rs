@@ -165,8 +165,13 @@ impl Outlook {
             {
                 found > 0 && has_run_full
             }
-            // The count can be a little off, so just below the limit a statement's own timing decides.
-            Some(at) => found >= at || (found + 1 == at && self.votes[index].is_for_full()),
+            // The count can be a little off, and far off as the log begins. Then its own timing decides.
+            Some(at) => {
+                let is_among_first =
+                    has_run_full && request.start - books.known_since < request.duration();
+                found >= at
+                    || ((found + 1 == at || is_among_first) && self.votes[index].is_for_full())
+            }
         };
         let seems_to_have_room =
             self.size.is_none_or(|size| is_clearly_more(size.connections, found));
