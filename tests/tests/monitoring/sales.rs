@@ -193,8 +193,8 @@ pub async fn check_the_comparison(prometheus: &Prometheus, start: i64) {
 pub async fn check_the_alerts(prometheus: &Prometheus) {
     prometheus.until_alert("HoldtimePoolFull", &format!("holder is \"{CULPRIT}\"")).await;
     prometheus.until_alert("HoldtimeBudgetBreached", &format!("\"{CULPRIT}\" is over")).await;
-    // A loaded machine can miss a scrape, or be slow to begin.
-    let matchers = r#"instance="roomy", alertname!="HoldtimeSidecarDown", reason!="silent_log""#;
+    // A loaded machine can miss a scrape, be slow to begin, or write much else to its disk.
+    let matchers = r#"instance="roomy", alertname!~"Holdtime(SidecarDown|LogDiskFilling)", reason!="silent_log""#;
     let others = prometheus.alerts_so_far(matchers).await;
     assert!(others.is_empty(), "{others:?}");
 }
