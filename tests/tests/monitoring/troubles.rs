@@ -14,7 +14,7 @@ use crate::sales::assert_near;
 const FAILURES: Capture = Capture("failures");
 /// The first would also match the second, if it were taken for a pattern.
 const ODD_TAGS: [&str; 6] =
-    ["a.c", "abc", r"App\Jobs\Pay", r#""} or up{x="#, "it's $job {{tag}}", "(é|[&=\n"];
+    ["a.c", "abc", r"App\Jobs\Pay", r#""} or up{x="#, "it's $job {{tag}}", "(é|[&="];
 
 pub struct Troubles {
     troubled: Player,

@@ -116,7 +116,7 @@ impl Scanner {
     /// The text without comments, with single spaces, `?` for each literal, and `...` for the
     /// rest of a list of them. A value that was not quoted is still there: show it only [`tidy`].
     ///
-    /// [`tidy`]: super::tidy
+    /// [`tidy`]: super::tidy()
     pub fn digest(&self) -> &[u8] {
         &self.digest
     }
