@@ -73,7 +73,7 @@ pub async fn the_process_list_shows_what_the_log_cannot() {
     proxy.admin(&[&format!("KILL CONNECTION {}", id[0])]).await;
     let killed = sidecar.until(|scrape| scrape.sum("state_seconds_total", "trailing") > 0.0);
     assert!(killed.sum("state_seconds_total", "trailing") >= scrape.held("trailing"));
-    assert_eq!(killed.held("trailing"), killed.sum("state_seconds_total", "trailing"));
+    assert!((killed.held("trailing") - killed.sum("state_seconds_total", "trailing")).abs() < 1e-9);
 }
 
 pub async fn holds_end_with_their_sessions_without_an_audit_log() {
