@@ -175,7 +175,13 @@ pub(super) fn summarise(
             });
         }
     }
-    for connection in sessions.all.values().flat_map(|session| &session.connections) {
+    // One that has left the list only waits for its close in the audit log.
+    let present: HashSet<u64> = snapshot.sessions.iter().map(|row| row.session.id).collect();
+    let connected = sessions
+        .all
+        .values()
+        .filter(|it| present.contains(&it.id) || it.last_seen >= snapshot.taken.since);
+    for connection in connected.flat_map(|session| &session.connections) {
         *explained.entry(&connection.pool).or_default() +=
             i64::from(!connection.is_from_snapshot && !connection.has_lapsed);
     }
