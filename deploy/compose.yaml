@@ -1,4 +1,4 @@
-# A flash sale that runs ProxySQL out of connections, and all that watches it: docs/deployment.md.
+# A flash sale that runs ProxySQL out of connections, and all that watches it: deploy/README.md.
 # The passwords are public, so every port is published on loopback alone.
 name: holdtime
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from host import DEPLOY, HAS_PROXYSQL, Host, Program, expect, run
 
-# The keys of the Secrets that docs/deployment.md has the user make.
+# The keys of the Secrets that deploy/README.md has the user make.
 SIDECAR_SECRET = {"admin-password": "demo-admin-password", "token": secrets.token_hex(16)}
 
 

@@ -1,5 +1,5 @@
 # ProxySQL with holdtime beside it, for Kubernetes 1.29 or later. It needs two Secrets and your own
-# build of the image: docs/deployment.md.
+# build of the image: deploy/README.md.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

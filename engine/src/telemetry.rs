@@ -1,6 +1,7 @@
 //! Every metric of the crate. They go to the `metrics` recorder that the application installs.
 //!
-//! The first two are only described here: `tagging` records them.
+//! The first two are only described here: `tagging` records them. `docs/reference/metrics.md` is
+//! generated from the list here.
 
 #![cfg_attr(not(feature = "service"), allow(dead_code))]
 
@@ -28,43 +29,55 @@ const SECONDS: Kind = Kind::Histogram(&[
 const SIZES: Kind = Kind::Histogram(&[1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0]);
 
 macro_rules! metrics {
-    ($($constant:ident = $name:literal, $kind:expr, $help:literal;)*) => {
+    ($($constant:ident = $name:literal, $kind:expr, [$($label:ident),*], $help:literal;)*) => {
         $(const $constant: &str = concat!("holdtime_engine_", $name);)*
         pub(crate) const ALL: &[Metric] = &[$(Metric { name: $constant, kind: $kind, help: $help }),*];
     };
 }
 
 metrics! {
-    CONNECTION = "connection_seconds", SECONDS,
+    CONNECTION = "connection_seconds", SECONDS, [tag],
         "How long each use of a pooled connection lasted, as the application sees it";
-    POOL_WAIT = "pool_wait_seconds", SECONDS,
+    POOL_WAIT = "pool_wait_seconds", SECONDS, [tag],
         "How long each use waited for a connection of the application's own pool";
-    REQUESTS = "requests_total", Kind::Counter, "Requests, by operation and outcome";
-    LATENCY = "request_seconds", SECONDS, "How long requests took, with queues and retries";
-    PENDING = "pending_requests", Kind::Gauge, "Requests admitted and not yet answered";
-    BATCH = "batch_size", SIZES, "Requests that shared one transaction";
-    RETRIES = "retries_total", Kind::Counter, "Attempts that failed and were made again";
-    REFILLS = "refills_total", Kind::Counter, "Refills that added units to a pool";
-    REFILLED = "refilled_units_total", Kind::Counter, "Units added to pools";
-    EXPIRED = "expired_total", Kind::Counter, "Overdue reservations that were ended";
-    BREACHES = "breaches_total", Kind::Counter,
+    REQUESTS = "requests_total", Kind::Counter, [db_pod, operation, outcome],
+        "Requests. The outcome is ok, replayed, or an error's code";
+    LATENCY = "request_seconds", SECONDS, [db_pod, operation],
+        "How long requests took, with queues and retries";
+    PENDING = "pending_requests", Kind::Gauge, [db_pod], "Requests admitted and not yet answered";
+    BATCH = "batch_size", SIZES, [queue],
+        "Requests that shared one transaction: reserve, reserve_slow, claim, copy or copy_slow";
+    RETRIES = "retries_total", Kind::Counter, [cause],
+        "Attempts made again: deadlock, lock_wait, duplicate_key, connection or other";
+    REFILLS = "refills_total", Kind::Counter, [mode],
+        "Refills of a pool: background, inline while a buyer waited, or first for a first buyer";
+    REFILLED = "refilled_units_total", Kind::Counter, [mode], "Units added to pools";
+    EXPIRED = "expired_total", Kind::Counter, [mode], "Overdue reservations that were ended";
+    BREACHES = "breaches_total", Kind::Counter, [],
         "Times that more units were found pooled and held than on hand";
-    WORKER_ERRORS = "worker_errors_total", Kind::Counter, "Background rounds that failed";
-    FALLBACKS = "replica_fallbacks_total", Kind::Counter,
+    WORKER_ERRORS = "worker_errors_total", Kind::Counter, [worker],
+        "Failed rounds of the replenisher, the sweeper or the watchdog";
+    FALLBACKS = "replica_fallbacks_total", Kind::Counter, [],
         "Availability reads that went to the primary because the replica had failed";
-    AUDIT_BREACHES = "audit_breaches", Kind::Gauge, "Breaches that the last periodic audit found";
-    AUDITED = "audit_timestamp_seconds", Kind::Gauge, "When the last periodic audit ended";
-    MODE = "cutover_mode", Kind::Gauge, "1 for the mode that this process is in";
-    COPIES = "cutover_copies_total", Kind::Counter,
+    AUDIT_BREACHES = "audit_breaches", Kind::Gauge, [db_pod],
+        "Breaches that the last periodic audit found";
+    AUDITED = "audit_timestamp_seconds", Kind::Gauge, [db_pod],
+        "When the last periodic audit ended";
+    MODE = "cutover_mode", Kind::Gauge, [db_pod, mode], "1 for the mode that this process is in";
+    COPIES = "cutover_copies_total", Kind::Counter, [db_pod],
         "Writes that were copied to the follower and compared";
-    DIFFERENCES = "cutover_differences_total", Kind::Counter,
+    DIFFERENCES = "cutover_differences_total", Kind::Counter, [db_pod, kind],
         "Differences between the authority and the follower, by kind";
-    BACKLOG = "cutover_backlog", Kind::Gauge, "Writes that wait to be copied to the follower";
-    LAG = "cutover_lag_seconds", SECONDS, "From the authority's answer until the follower had it";
-    STORE_UP = "cutover_store_up", Kind::Gauge, "Whether the store answered the last poll";
-    SUSPENDED = "cutover_suspended", Kind::Gauge,
+    BACKLOG = "cutover_backlog", Kind::Gauge, [db_pod],
+        "Writes that wait to be copied to the follower";
+    LAG = "cutover_lag_seconds", SECONDS, [db_pod],
+        "Time from the authority's answer until the follower had the write";
+    STORE_UP = "cutover_store_up", Kind::Gauge, [db_pod, store],
+        "1 if the store, redis or mysql, answered the last poll";
+    SUSPENDED = "cutover_suspended", Kind::Gauge, [db_pod],
         "1 while Redis may lack writes, and sells nothing until a reconcile";
-    RESPONSES = "http_responses_total", Kind::Counter, "HTTP responses, by route and status";
+    RESPONSES = "http_responses_total", Kind::Counter, [route, status],
+        "HTTP responses, by route and status";
 }
 
 /// Between log lines of one kind: an outage fails thousands of requests in that time.

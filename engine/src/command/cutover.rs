@@ -37,7 +37,7 @@ pub(super) enum Command {
         /// Skip the checks and the reconcile. This may oversell
         #[arg(long)]
         force: bool,
-        /// Every pod of the file that has a Redis
+        /// Act on every pod that has a Redis
         #[arg(long, conflicts_with = "pod")]
         all: bool,
     },
@@ -48,14 +48,14 @@ pub(super) enum Command {
         target: Target,
         #[command(flatten)]
         repairs: Repairs,
-        /// At once, even if Redis may lack writes. This may oversell
+        /// Switch at once, even if Redis may lack writes. This may oversell
         #[arg(long)]
         force: bool,
-        /// Every pod of the file that has a Redis
+        /// Act on every pod that has a Redis
         #[arg(long, conflicts_with = "pod")]
         all: bool,
     },
-    /// Compare all that the stores have and repair it, and exit 1 if something is left
+    /// Compare the two stores and repair them, and exit 1 if a difference is left
     #[command(
         after_help = "Example:\n  holdtime-engine cutover reconcile --pods pods.toml --pod eu-1"
     )]
@@ -90,10 +90,10 @@ pub(super) struct Soak {
 
 #[derive(clap::Args)]
 pub(super) struct Repairs {
-    /// The longest that writes may wait in one pause
+    /// The longest that writes may wait in one pause, up to a minute
     #[arg(long, value_name = "TIME", default_value_t = OperatorOptions::default().max_pause.into())]
     max_pause: humantime::Duration,
-    /// That of `serve`, in case none is running
+    /// The --retention that `serve` uses, in case none is running
     #[arg(long, value_name = "TIME", default_value_t = OperatorOptions::default().retention.into())]
     retention: humantime::Duration,
 }

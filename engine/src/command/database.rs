@@ -13,14 +13,14 @@ pub(super) struct Databases {
     /// A TOML file that maps shops to databases, in place of the URLs
     #[arg(long, value_name = "FILE", env = "HOLDTIME_ENGINE_PODS")]
     pods: Option<PathBuf>,
-    /// Only this pod of the file. It may be repeated
+    /// Use only this pod of the file. It may be repeated
     #[arg(long, value_name = "NAME", requires = "pods")]
     pod: Vec<String>,
 }
 
 #[derive(clap::Args)]
 pub(super) struct Redis {
-    /// redis://:PASSWORD@HOST:PORT, for a cut-over from it
+    /// The Redis of a cut-over: redis://:PASSWORD@HOST:PORT, or rediss:// for TLS
     #[arg(long, value_name = "URL", env = "HOLDTIME_ENGINE_REDIS_URL", hide_env_values = true)]
     redis_url: Option<String>,
 }

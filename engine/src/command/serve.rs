@@ -33,19 +33,20 @@ pub(super) struct Args {
     databases: Databases,
     #[command(flatten)]
     redis: Redis,
-    /// A replica, for availability alone
+    /// A replica, which serves only availability
     #[arg(long, value_name = "URL", env = "HOLDTIME_ENGINE_REPLICA_URL", hide_env_values = true)]
     replica_url: Option<String>,
     /// Where to listen. Off loopback, a token is required
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9734")]
     listen: SocketAddr,
-    /// A file with the bearer token, in place of HOLDTIME_ENGINE_TOKEN
+    /// A file with the bearer token, of 16 or more ASCII characters. Or set HOLDTIME_ENGINE_TOKEN
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// The most connections to the database
     #[arg(long, value_name = "N", default_value_t = Options::default().max_connections)]
     max_connections: u32,
-    /// Requests beyond this many at once get a 503. Claims and releases have as many again
+    /// Requests beyond this many at once get a 503. Reads may take half of the places. Claims,
+    /// releases and extensions have as many again, to themselves
     #[arg(long, value_name = "N", default_value_t = Options::default().max_pending)]
     max_pending: u32,
     /// The longest that a request takes, with its retries
@@ -69,7 +70,7 @@ pub(super) struct Args {
     /// Leave expiring, folding and pruning to another process
     #[arg(long)]
     no_sweeper: bool,
-    /// In a cut-over, writes beyond this many that wait for the follower are not copied
+    /// In a cut-over, the most writes that may wait for the follower. Further ones are not copied
     #[arg(long, value_name = "N", default_value_t = Options::default().max_backlog)]
     max_backlog: u32,
     /// Run the audit at the start and then this often, for its metrics

@@ -27,6 +27,21 @@
 //! [`Tag::scope`], and the pool's own tag. It runs in a `mysql` tracing span with a `conn_tag`
 //! field.
 //!
+//! A transaction keeps the tag that it began with, and a scope that is entered inside it puts its own
+//! tag on its statements.
+//!
+//! | what happens | the transaction | the connection |
+//! |---|---|---|
+//! | The guard is dropped | is rolled back | then returns to the pool |
+//! | A savepoint's guard is dropped | goes back to the savepoint | stays with it |
+//! | A future is dropped in mid-statement | refuses later statements and `commit` | is closed |
+//! | Deadlock, or lock wait time-out | refuses later statements and `commit` | returns after ROLLBACK |
+//! | The connection is lost, or the server turns read-only | refuses later statements and `commit` | is closed |
+//! | Any other error | goes on | stays with it |
+//!
+//! If the connection is lost during `commit`, the commit may have happened. BEGIN,
+//! `START TRANSACTION`, `XA START` and `SET autocommit` are refused as plain statements: use `begin`.
+//!
 //! Any future here may be dropped at any await. An open transaction is then rolled back before
 //! its connection is used again, and a connection that was in mid-statement is closed.
 

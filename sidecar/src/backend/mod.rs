@@ -2,6 +2,11 @@
 //! its transaction, and who blocks whom.
 //!
 //! Nothing here writes. Each query has a row limit, and a time limit that the server enforces.
+//!
+//! Backends are asked at the addresses that the proxy has for them, and a remote proxy's loopback is
+//! taken to be its own host. The session is read-only, and the server ends any query after 2 s.
+//! MySQL does not say which prepared statement ran, so one gets a tag only if all the candidates
+//! have the same. Of more than about 300 connections that wait for one row, only some are shown.
 
 mod metadata_locks;
 mod mysql;

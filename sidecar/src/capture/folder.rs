@@ -1,4 +1,4 @@
-//! A capture's folder. `docs/admin.md` has its format.
+//! A capture's folder. `docs/formats.md` has its format.
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, BufWriter, Write};

@@ -1,5 +1,10 @@
 //! `holdtime capture`: records a proxy's statements and snapshots into a folder, and leaves the
 //! proxy as it found it.
+//!
+//! It refuses to turn the buffer on if its LOAD would apply someone's waiting edits, if another
+//! reader drains the buffer, or if a log file that is on for query rules would get every statement.
+//! If someone edits a variable meanwhile, the old values are left waiting for their LOAD, and the
+//! exit status is 2. A capture goes on through a restart of the proxy.
 
 mod folder;
 

@@ -12,7 +12,7 @@ use crate::error::Error;
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Admin interface")]
 pub(super) struct AdminArgs {
-    /// ProxySQL's admin interface, as HOST:PORT or the path of a socket
+    /// ProxySQL's admin interface: HOST:PORT (6032 if there is no port), or the path of a socket
     #[arg(long, value_name = "ADDR")]
     admin: Option<String>,
 
@@ -23,19 +23,21 @@ pub(super) struct AdminArgs {
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Admin interface")]
 pub(super) struct LoginArgs {
-    /// The account. One of admin-stats_credentials can read only the process list and the pools' use
+    /// The account on the admin interface. A stats account cannot read settings, pool sizes or the
+    /// memory buffer
     #[arg(long, value_name = "NAME", default_value = "admin")]
     admin_user: String,
 
-    /// A file with its password. HOLDTIME_ADMIN_PASSWORD may have it instead
+    /// A file with the admin account's password. Or set HOLDTIME_ADMIN_PASSWORD
     #[arg(long, value_name = "FILE")]
     admin_password_file: Option<PathBuf>,
 
-    /// Whether to encrypt the connection
+    /// Whether to use TLS to the admin interface. Without --admin-ca, any certificate is accepted
     #[arg(long, value_enum, value_name = "MODE", default_value_t = TlsMode::Preferred)]
     admin_tls: TlsMode,
 
-    /// Require TLS, with a certificate signed by this authority, such as the proxy's proxysql-ca.pem
+    /// Require TLS and a certificate from this authority, such as the proxy's proxysql-ca.pem. The
+    /// host name is not checked
     #[arg(long, value_name = "FILE")]
     admin_ca: Option<PathBuf>,
 }
@@ -44,7 +46,7 @@ pub(super) struct LoginArgs {
 enum TlsMode {
     /// If the proxy offers it
     Preferred,
-    /// Or do not log in
+    /// Always
     Required,
     /// Never
     Off,
@@ -53,11 +55,12 @@ enum TlsMode {
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Backends")]
 pub(super) struct BackendArgs {
-    /// A read-only account on the proxy's backends, which know idle holders' tags and who blocks whom
+    /// A read-only account on the proxy's backends. It adds the tags of idle holders, and who
+    /// blocks whom
     #[arg(long, value_name = "NAME")]
     backend_user: Option<String>,
 
-    /// A file with its password. HOLDTIME_BACKEND_PASSWORD may have it instead
+    /// A file with the backend account's password. Or set HOLDTIME_BACKEND_PASSWORD
     #[arg(long, value_name = "FILE")]
     backend_password_file: Option<PathBuf>,
 }

@@ -17,7 +17,7 @@ use crate::live::TextReader;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-Running this is the consent to turn the proxy's memory buffer on, by three of its variables. They are \
+This turns the proxy's memory buffer on by changing three of its variables. They are \
 put back at the end, and nothing is saved to the proxy's disk.
 
 Examples:
@@ -25,7 +25,7 @@ Examples:
   holdtime capture --admin proxy-1:6032 --backend-user holdtime --for 2m --output incident
   holdtime explain checkout_completion incident")]
 pub(super) struct Args {
-    /// For how long to record. Ctrl-C ends it early
+    /// How long to record. Ctrl-C ends it early
     #[arg(long = "for", value_name = "TIME", default_value = "30s", value_parser = interval)]
     length: Duration,
 
@@ -37,11 +37,11 @@ pub(super) struct Args {
     #[arg(long)]
     snapshots_only: bool,
 
-    /// Turn the buffer on though ProxySQL Cluster will copy that to the proxy's peers, and back
+    /// Turn the buffer on even though ProxySQL Cluster will copy the change to other proxies
     #[arg(long)]
     cluster: bool,
 
-    /// Drain a buffer that is on already, though someone else has read it before
+    /// Drain a buffer that is already on, even if another reader has used it
     #[arg(long)]
     take_buffer: bool,
 
@@ -52,7 +52,7 @@ pub(super) struct Args {
     #[command(flatten)]
     view: ViewArgs,
 
-    /// ProxySQL's admin interface, as HOST:PORT or the path of a socket
+    /// ProxySQL's admin interface: HOST:PORT (6032 if there is no port), or the path of a socket
     #[arg(long, value_name = "ADDR", help_heading = "Admin interface")]
     admin: String,
 

@@ -30,14 +30,14 @@ Examples:
   holdtime diff baseline.json /var/lib/proxysql --threshold 10% --format markdown
   holdtime diff http://proxy-1:9733 --since 1h --earlier 1d")]
 pub(super) struct Args {
-    /// Logs or history, as one path of `holdtime report`, or a report saved with --format json
+    /// The logs, capture or history from before the change, or a report saved with --format json
     before: PathBuf,
 
     /// The same, from after the change. With --earlier, more proxies of the fleet
     #[arg(required_unless_present = "earlier")]
     after: Vec<PathBuf>,
 
-    /// Compare the time from --since on with the same time so much earlier, such as 1d
+    /// Compare the period that begins at --since with the same period this much earlier, such as 1d
     #[arg(long, value_name = "TIME", requires = "since", value_parser = length)]
     earlier: Option<Duration>,
 
@@ -53,14 +53,14 @@ pub(super) struct Args {
     #[arg(long, default_value = "tag", value_parser = source::group_by())]
     by: GroupBy,
 
-    /// Rows in a table or in Markdown, besides any that are worse; JSON has all
+    /// How many rows to print, besides the tags that got worse. JSON has all
     #[arg(long, value_name = "N", default_value = "20")]
     top: NonZeroUsize,
 
     #[command(flatten)]
     scope: ScopeArgs,
 
-    /// ProxySQL's settings for AFTER, if the change was to them
+    /// ProxySQL's settings for AFTER, if the fix changed them
     #[arg(long, value_name = "FILE", help_heading = "Model")]
     after_settings: Option<PathBuf>,
 }

@@ -27,7 +27,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "PATH")]
     log: Vec<PathBuf>,
 
-    /// For how long to compare the log with the admin interface; 0s for not at all
+    /// How long to compare the log with the admin interface. 0s skips that check
     #[arg(long, value_name = "TIME", default_value = "8s", value_parser = watch)]
     watch: Duration,
 

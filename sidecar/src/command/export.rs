@@ -28,7 +28,7 @@ pub(super) struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
-    /// [default: parquet for a FILE that ends in .parquet, else jsonl]
+    /// The file's format [default: parquet if FILE ends in .parquet, and otherwise jsonl]
     #[arg(long, value_enum)]
     format: Option<Format>,
 

@@ -14,7 +14,7 @@ use crate::error::Error;
 
 pub(super) const HELP: &str = "\
 Every option can also be set in the environment (--state-dir is HOLDTIME_STATE_DIR) or in the file of \
---config (state-dir = \"…\"). A flag goes before the environment, and that before the file.";
+--config (state-dir = \"…\"). A flag overrides the environment, which overrides the file.";
 
 /// They share one file.
 const LAYERED: [&str; 2] = ["run", "doctor"];

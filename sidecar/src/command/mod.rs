@@ -33,14 +33,15 @@ use crate::render::text::printable;
 /// Bad usage or unusable input. clap exits with it too.
 const UNUSABLE: u8 = 2;
 
-/// Finds which business process holds ProxySQL's MySQL connections, from its query logs
+/// Finds which business process holds ProxySQL's backend connections
 #[derive(Parser)]
 #[command(name = "holdtime", bin_name = "holdtime", version, max_term_width = 100)]
 #[command(after_help = "Examples:
   holdtime demo
-  holdtime report /var/lib/proxysql --pool-size 200
-  holdtime explain checkout_completion /var/lib/proxysql --since 10m
-  holdtime run --log /var/lib/proxysql --pool-size 200
+  holdtime top --admin proxy-1:6032 --admin-user stats
+  holdtime capture --admin 127.0.0.1:6032 --for 30s --output incident
+  holdtime explain checkout_completion incident
+  holdtime report /var/lib/proxysql --since 10m
 
 Exits with 0 when done, 1 if a budget or a check failed, and 2 on bad usage or unusable input.")]
 struct Cli {
@@ -54,9 +55,9 @@ enum Command {
     Top(top::Args),
     /// Record an incident from the proxy's memory, with no log file, and print its report
     Capture(capture::Args),
-    /// Follow a proxy for good, keep its history, and serve Prometheus metrics and a web page
+    /// Follow a proxy, keep its history, and serve Prometheus metrics and a web page
     Run(run::Args),
-    /// Check a proxy's set-up, and print the statements that mend it
+    /// Check a proxy's set-up, and print the statements that fix it
     Doctor(doctor::Args),
     /// Rank tags by the time that they held backend connections, and say what to fix
     Report(report::Args),

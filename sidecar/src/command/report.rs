@@ -45,7 +45,7 @@ pub(super) struct ViewArgs {
     #[arg(long, default_value = "tag", value_parser = source::group_by())]
     pub by: GroupBy,
 
-    /// Rows in a table or in Markdown, and half as many findings; JSON and CSV have all
+    /// How many rows to print, with half as many findings. JSON and CSV have all
     #[arg(long, value_name = "N", default_value = "20")]
     top: NonZeroUsize,
 

@@ -27,7 +27,7 @@ Examples:
   holdtime run --log /var/lib/proxysql --state-dir /var/lib/holdtime --retain-size 20GB", super::layers::HELP))]
 pub(super) struct Args {
     /// The folder of one proxy's logs, or a log's file or base name. Repeat it for the audit log.
-    /// With none, statements come from the memory buffer of --admin, or are sampled
+    /// Without it, statements come from the proxy's memory buffer, or hold time is sampled
     #[arg(long, value_name = "PATH")]
     log: Vec<PathBuf>,
 
@@ -41,7 +41,7 @@ pub(super) struct Args {
     #[command(flatten)]
     literals: LiteralArgs,
 
-    /// With no checkpoint, read what the logs already hold, and not only what is written from now on
+    /// If there is no checkpoint, read the logs from their start and not from their end
     #[arg(long)]
     from_start: bool,
 
@@ -67,7 +67,7 @@ pub(super) struct Args {
     #[command(flatten)]
     admin: AdminArgs,
 
-    /// How often to read its pools and its process list [default: 5s with --log, and else 1s]
+    /// How often to read the proxy's process list [default: 5s with --log, and otherwise 1s]
     #[arg(long, value_name = "TIME", value_parser = interval)]
     admin_interval: Option<Duration>,
 

@@ -16,8 +16,8 @@ use crate::time::Moment;
 
 #[derive(clap::Args)]
 pub(super) struct PathArgs {
-    /// A log file, a log's base name, a folder, or - for standard input; or a sidecar's URL or state
-    /// folder. One folder is one proxy
+    /// A folder of one proxy's logs, a capture, a log's file or base name, - for standard input, or
+    /// a sidecar's URL or state folder. Several are merged
     #[arg(value_name = "PATH", required = true)]
     pub paths: Vec<PathBuf>,
 }
@@ -37,7 +37,7 @@ pub(super) struct ScopeArgs {
     #[arg(long, value_name = "TIME")]
     pub since: Option<Moment>,
 
-    /// Count only time before this
+    /// Count only time before this, written as for --since
     #[arg(long, value_name = "TIME")]
     pub until: Option<Moment>,
 
@@ -76,8 +76,9 @@ pub(super) struct ModelArgs {
     #[arg(long, value_name = "FILE")]
     pub settings: Option<PathBuf>,
 
-    /// The comment key that holds the tag. Several are tried in order, a#b joins two, and `comment`
-    /// is a whole comment that has no keys [default: conn_tag, or else controller#action and job]
+    /// The comment key that holds the tag. Repeat it to try several in order. `a#b` joins two keys,
+    /// and `comment` takes a whole comment that has no keys [default: conn_tag, or else
+    /// controller#action, job, route or node_id]
     #[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = check_tag_key)]
     pub tag_key: Vec<String>,
 }

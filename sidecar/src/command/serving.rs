@@ -23,8 +23,7 @@ pub(super) struct ServingArgs {
 
 #[derive(Clone, clap::Args)]
 pub(super) struct TokenArgs {
-    /// A file with the sidecar's token, which all but its metrics and probes need off loopback.
-    /// HOLDTIME_TOKEN may have it instead
+    /// A file with the sidecar's token, of 16 to 1,024 ASCII characters. Or set HOLDTIME_TOKEN
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
 }

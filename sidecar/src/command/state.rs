@@ -14,11 +14,12 @@ pub(super) struct StateArgs {
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
 
-    /// Delete log files that are read and checkpointed, once they are this old: 6h, 3d, 0s
+    /// Delete log files that have been read, once they are this old: 6h, 3d, 0s
     #[arg(long, value_name = "TIME", value_parser = length)]
     retain_age: Option<Duration>,
 
-    /// Delete them, oldest first, while the logs are larger than this: 500MB, 20GiB
+    /// Delete log files that have been read, oldest first, while the logs are larger than this:
+    /// 500MB, 20GiB
     #[arg(long, value_name = "SIZE", value_parser = size)]
     retain_size: Option<u64>,
 }

@@ -34,12 +34,12 @@ Examples:
   holdtime top /var/lib/proxysql --settings /etc/proxysql.cnf
   holdtime top incident-logs/ --at 2026-11-27T09:30:12Z")]
 pub(super) struct Args {
-    /// The addresses of `holdtime run`, one proxy's logs, or with --at state folders
-    /// [default: http://127.0.0.1:9733]
+    /// The URLs of sidecars, or one proxy's logs. With --at, also state folders [default:
+    /// http://127.0.0.1:9733]
     #[arg(value_name = "URL|PATH")]
     sources: Vec<PathBuf>,
 
-    /// Print once, as it does when the output is no terminal
+    /// Print once and exit. This is the default when the output is not a terminal
     #[arg(long)]
     once: bool,
 
@@ -47,11 +47,11 @@ pub(super) struct Args {
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
 
-    /// Tags and holds in a table that is printed once [default: 10, and with --admin all]
+    /// How many tags and holds to print with --once [default: 10, or all with --admin]
     #[arg(long, value_name = "N")]
     top: Option<NonZeroUsize>,
 
-    /// How often to draw it anew
+    /// How often to refresh the screen
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = interval)]
     interval: Duration,
 
@@ -61,8 +61,8 @@ pub(super) struct Args {
     #[command(flatten)]
     literals: LiteralArgs,
 
-    /// Ask this ProxySQL itself, at its admin interface: HOST:PORT or the path of a socket. It needs
-    /// no log and changes nothing. Repeat it for a fleet. With logs, it gives their settings
+    /// ProxySQL's admin interface: HOST:PORT or the path of a socket. Repeat it for several
+    /// proxies. If logs are given too, it only supplies their settings
     #[arg(long, value_name = "ADDR", value_delimiter = ',', help_heading = "Admin interface")]
     #[arg(conflicts_with_all = ["settings"])]
     admin: Vec<String>,

@@ -1,4 +1,4 @@
-//! Slices as the rows of a table. `docs/history.md` describes the columns.
+//! Slices as the rows of a table. `docs/formats.md` describes the columns.
 //!
 //! A slice is one row with no tag, which has all that is not a tag's sum as JSON, and then a row
 //! for each tag in each pool. The proxy's name is left out: whoever reads a file names it.

@@ -5,6 +5,15 @@
 //! | `slice` | the sums and the profile of a short period, at a resolution |
 //! | `format`, `table` | slices as a Parquet file, which is also what a sidecar answers with |
 //! | `store` | the files of a state folder |
+//!
+//! | age | slices | connections of the 30 heaviest tags | at most |
+//! |---|---|---|---|
+//! | up to 26 hours | 10 s | to 0.1 s | 280 kB for ten minutes |
+//! | up to 30 days | an hour | to 6.4 s | 200 kB an hour |
+//!
+//! A file that would be too large gets longer slices and steps. Each tag's sums stay exact, and the
+//! lighter tags' percentiles are rounded, by up to 37%. Where a window cuts a slice, a tag's hold
+//! time is cut by its connections over time, and its states and counts in the same proportion.
 
 mod format;
 mod slice;

@@ -1,4 +1,4 @@
-//! What the files `checkpoint` and `served` have. `docs/operations.md` describes them.
+//! What the files `checkpoint` and `served` have. Times are microseconds.
 
 use holdtime_core::dialect::Side;
 use holdtime_core::saved;

@@ -3,6 +3,14 @@
 //! A [`Checkpoint`] is written every few seconds, by a thread of its own: a disk that the logs keep
 //! busy can take seconds to sync. Only then is the history added to, and are old logs deleted.
 //! What has been [`Served`] is written before every answer to a scrape.
+//!
+//! | file | content |
+//! |---|---|
+//! | `checkpoint` | Written beside the old one, synced, and renamed over it |
+//! | `served` | The highest value of each counter. It is not synced, so a power cut can lower one |
+//! | `history/` | The Parquet files of the history |
+//! | `reserve` | With retention: room that is given up for a checkpoint when the disk is full |
+//! | `*.unusable` | A file that was damaged, or is from a later release |
 
 mod checkpoint;
 mod folder;

@@ -228,7 +228,9 @@ impl Scrape {
 
 /// The metrics in one section of the reference.
 pub fn documented_metrics(heading: &str) -> std::collections::BTreeSet<String> {
-    let section = include_str!("../../../docs/metrics.md").split_once(heading).unwrap().1;
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference/metrics.md");
+    let reference = std::fs::read_to_string(path).unwrap();
+    let section = reference.split_once(heading).unwrap().1;
     let rows = section
         .split("\n#")
         .next()

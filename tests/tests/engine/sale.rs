@@ -337,23 +337,6 @@ async fn bad_input_is_named() {
     assert_eq!(db.column("SHOW TABLES").await, [""; 0]);
 }
 
-#[test]
-fn the_manual_has_each_option_with_its_default() {
-    let manual = include_str!("../../../docs/sale.md").replace('`', "");
-    let help = engine("", &["sale", "--help"]).output().unwrap().stdout;
-    let help = String::from_utf8(help).unwrap();
-    let entries: Vec<_> = help.split("\n      --").skip(1).collect();
-    assert_eq!(entries.len(), manual.matches("\n| --").count());
-    for entry in entries {
-        let mut words = entry.split_whitespace();
-        let mut row = format!("\n| --{} |", words.next().unwrap());
-        if let Some(default) = words.skip_while(|word| *word != "[default:").nth(1) {
-            row += &format!(" {} |", default.trim_end_matches(']'));
-        }
-        assert!(manual.contains(&row), "{row}");
-    }
-}
-
 #[tokio::test]
 async fn the_script_says_what_it_lacks() {
     let path = TempDir::new().unwrap();

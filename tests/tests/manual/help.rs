@@ -48,27 +48,3 @@ fn a_wrong_command_option_or_value_is_noticed() {
                   cargo run -p holdtime-engine -- audit --format yaml  # a comment";
     assert_eq!(invocations(script).iter().filter_map(|words| objection(words)).count(), 3);
 }
-
-#[test]
-fn the_reference_lists_every_command_and_its_pages_have_every_option() {
-    let reference = Page::read("docs/commands.md");
-    let rows: Vec<_> =
-        reference.prose.lines().filter(|row| row.starts_with("| `holdtime")).collect();
-    let name = |row: &str| row.split('`').nth(1).unwrap().to_owned();
-    let mut commands: Vec<_> = Help::of_both().collect();
-    commands.retain(|help| !help.text.contains("\nCommands:\n"));
-    let names: Vec<_> = commands.iter().map(|help| help.name.clone()).collect();
-    assert_eq!(rows.iter().map(|row| name(row)).collect::<Vec<_>>(), names);
-
-    let mut missing = Vec::new();
-    for (row, help) in rows.iter().zip(&commands) {
-        let links = Page::new(row.to_string(), reference.path.clone()).links();
-        let files =
-            links.iter().filter_map(|link| link.split('#').next().filter(|it| !it.is_empty()));
-        let text: String = files.map(|file| Page::read(format!("docs/{file}")).text).collect();
-        let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric() && c != '-').collect();
-        let absent = help.options().into_iter().filter(|option| !words.contains(option));
-        missing.extend(absent.map(|option| format!("{} {option}", help.name)));
-    }
-    assert!(missing.is_empty(), "{missing:#?}");
-}

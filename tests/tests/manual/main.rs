@@ -8,5 +8,6 @@ mod help;
 mod links;
 mod metrics;
 mod pages;
+mod reference;
 
 use holdtime_tests::sidecar_rig as rig;

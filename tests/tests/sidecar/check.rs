@@ -49,7 +49,7 @@ fn the_sale_breaches_its_budget_and_the_fix_keeps_it() {
 
 #[test]
 fn the_documented_budget_is_the_one_that_is_tested() {
-    assert!(include_str!("../../../docs/check.md").contains(&format!("```toml{BUDGET}```")));
+    assert!(include_str!("../../../docs/budgets.md").contains(&format!("```toml{BUDGET}```")));
 }
 
 #[test]

@@ -150,25 +150,24 @@ fn the_reference_documents_every_json_field() {
     let (sale, scratch) = (Capture("flash-sale").folder(), Scratch::new());
     let budget = scratch.write("budget.toml", "untagged-share = 1");
     let first_row = printed(&["export", &sale]).lines().next().map(|line| line.parse().unwrap());
-    for (value, pages) in [
-        (json(&["report", &sale]), &["report", "findings"][..]),
-        (json(&["demo"]), &["report", "findings"]),
-        (json(&["report", &Capture("metadata-lock").folder()]), &["report", "findings"]),
-        (json(&["report", &Capture("hikari").folder()]), &["report", "findings"]),
-        (json(&["explain", "checkout_completion", &sale]), &["explain", "report", "findings"]),
-        (json(&["explain", "order_audit", &sale]), &["explain", "report", "findings"]),
+    let page = include_str!("../../../docs/formats.md");
+    let section = |name: &str| {
+        let rest = page.split_once(&format!("\n## {name}\n")).unwrap().1;
+        rest.split("\n## ").next().unwrap()
+    };
+    for (value, sections) in [
+        (json(&["report", &sale]), &["report"][..]),
+        (json(&["demo"]), &["report"]),
+        (json(&["report", &Capture("metadata-lock").folder()]), &["report"]),
+        (json(&["report", &Capture("hikari").folder()]), &["report"]),
+        (json(&["explain", "checkout_completion", &sale]), &["explain", "report"]),
+        (json(&["explain", "order_audit", &sale]), &["explain", "report"]),
         (json(&["diff", &sale, &sale]), &["diff"]),
         (json(&["check", "--budget", &budget, &sale]), &["check", "report"]),
         (json(&["top", &sale, "--at", "+10s"]), &["top"]),
         (first_row.unwrap(), &["export"]),
     ] {
-        let page = |name| {
-            std::fs::read_to_string(format!("{}/../docs/{name}.md", env!("CARGO_MANIFEST_DIR")))
-        };
-        assert_documented(
-            &value,
-            &pages.iter().map(|name| page(name).unwrap()).collect::<String>(),
-        );
+        assert_documented(&value, &sections.iter().map(|name| section(name)).collect::<String>());
     }
 }
 

@@ -17,6 +17,7 @@ const SHOP: u64 = 9_000_000_000_000_000;
 
 const EXAMPLES: &str = "\
 Each run makes up items of its own, so it changes no stock that was there before. The load is real.
+The neighbours create three tables named holdtime_sale_*, which you can drop afterwards.
 
 Examples:
   export HOLDTIME_ENGINE_DATABASE_URL=mysql://app@db/shop

@@ -1,4 +1,12 @@
 //! `holdtime-engine sale`: an open-loop load generator.
+//!
+//! Buyers arrive at random times, however many are still waiting, and reserve one or two items. Of
+//! ten, eight pay, one is declined and releases, and one walks away. Cart updates and promotion
+//! quotes come at the same rate. The neighbours' two versions write the same rows and make the same
+//! outside calls, which are sleeps.
+//!
+//! Each run has its own items, with ids from 2⁵² to 2⁵³, and sets their stock to 0 at the end.
+//! Without `--workers` it changes no row that was there before, but buyers wait for refills.
 
 // `drive` starts a `visit` for each arrival of the `schedule`. A visit buys from the `shop`, or
 // runs one of the `wasteful` or `clean` neighbours, and adds to the `tally`. At the end the `books`

@@ -32,7 +32,14 @@ pub struct Reconciled {
     pub reservations: u64,
     /// How many items were compared.
     pub items: u64,
-    /// What was repaired, or in a dry run would be, by kind.
+    /// What was repaired, or in a dry run would be, by kind:
+    ///
+    /// | kind | repair |
+    /// |---|---|
+    /// | `missing`, `state`, `key` | The store gets the reservation, its later state, or the request's key |
+    /// | `on_hand` | The follower's stock is adjusted. In MySQL that is a ledger entry whose key begins `reconcile-` |
+    /// | `lost` | The authority gets a write that only the follower has, if it is younger than half the retention. A set travels as the difference that it made |
+    /// | `revoked` | The same, but the hold's units were sold since, so it is revoked |
     pub differences: BTreeMap<String, u64>,
     /// The first 20 of them, for people to read.
     pub examples: Vec<String>,

@@ -5,6 +5,22 @@
 //!
 //! Nothing here may pin a connection behind ProxySQL: no generated id, `@`, `GET_LOCK` or warning.
 //! Every write names the primary key, or MySQL would scan a small table and wait for others' rows.
+//!
+//! | table | one row for each |
+//! |---|---|
+//! | `reservation_stock` | item and location: its balance and running totals |
+//! | `reservation_units` | unit in the pool |
+//! | `reservation_records` | reservation |
+//! | `reserved_quantities` | item and location of a held reservation |
+//! | `reservation_ledger` | set, adjustment, claim, shipment or cancellation at an item and location |
+//! | `reservation_deltas` | change to a running total that is not folded into its stock row yet |
+//! | `reservation_requests` | key of a write other than a reserve |
+//! | `reservation_refusals` | reserve that was sold out in the last 2 minutes |
+//! | `reservation_sessions` | backend connection behind ProxySQL |
+//! | `reservation_cutover` | entry of a cut-over |
+//! | `reservation_migrations` | applied file of `migrations/` |
+//!
+//! `inventory_group_id` is the location, and all times are UTC.
 
 pub(super) mod checks;
 pub(crate) mod counts;
