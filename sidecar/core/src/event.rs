@@ -94,6 +94,8 @@ pub struct Statement {
     pub session: SessionKey,
     /// When the proxy read it, plus any delay that a query rule gave it.
     pub start: Micros,
+    /// It was given such a delay.
+    pub is_delayed: bool,
     /// When the proxy had its answer.
     pub end: Micros,
     /// Where it ran. One that reached no backend has a pool with no server.

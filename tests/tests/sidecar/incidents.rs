@@ -171,6 +171,16 @@ fn a_postgresql_sale_is_attributed_in_a_calm_pool_and_a_full_one() {
 }
 
 #[test]
+fn pgbench_and_the_pins_of_stock_postgresql_drivers_are_attributed() {
+    let names = ["postgres-pgbench", "postgres-pgbench-prepared", "postgres-jdbc", "postgres-node"];
+    for capture in names.map(Capture) {
+        let score = capture.misattributed(&capture.report(&[]));
+        println!("{:28} {score:4.1}%", capture.0);
+        assert!(score <= 2.0, "{}: {score}", capture.0);
+    }
+}
+
+#[test]
 fn a_folder_with_both_sides_gives_both_with_their_pools_and_sessions_apart() {
     let (mysql, postgres) = (Capture("behaviours-3.0"), Capture("postgres-behaviours"));
     let scratch = Scratch::with_logs(mysql.bytes(EVENTS), mysql.bytes(AUDIT));

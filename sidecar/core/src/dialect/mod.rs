@@ -55,6 +55,10 @@ pub struct Dialect {
     pub default_port: u32,
     /// The proxy's tests on a statement's digest.
     pub text_rules: &'static [TextRule],
+    /// Those that the releases of 2026 have added.
+    pub text_rules_of_2026: &'static [TextRule],
+    /// Whether the proxy reads a SET that is run as a prepared statement.
+    pub parses_prepared_sets: bool,
     /// Whether a statement that fails is still put through those tests.
     pub failed_statements_pin: bool,
     /// Whether `@` or `@@` in a statement pins.
@@ -103,8 +107,8 @@ pub enum PinAction {
     Pin(PinCause),
     /// Lifts the pins of one cause.
     Lift(PinCause),
-    /// Lifts every pin.
-    LiftAll,
+    /// Resets the session, which gives back all its connections.
+    Reset,
 }
 
 const fn starts_with(text: &'static str, action: PinAction) -> TextRule {

@@ -17,6 +17,8 @@ pub(super) static DIALECT: Dialect = Dialect {
         contains("GET_LOCK(", Pin(PinCause::GetLock)),
         contains("SQL_CALC_FOUND_ROWS", Pin(PinCause::FoundRows)),
     ],
+    text_rules_of_2026: &[],
+    parses_prepared_sets: false,
     failed_statements_pin: true,
     variables_pin: true,
     insert_ids_pin: true,

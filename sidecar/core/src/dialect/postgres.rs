@@ -1,6 +1,6 @@
 //! The rules of ProxySQL's PostgreSQL side.
 
-use super::PinAction::{Lift, LiftAll, Pin};
+use super::PinAction::{Lift, Pin, Reset};
 use super::{Dialect, PinCause, contains, starts_with};
 
 pub(super) static DIALECT: Dialect = Dialect {
@@ -19,14 +19,16 @@ pub(super) static DIALECT: Dialect = Dialect {
         // A plain pg_advisory_unlock gives the lock back, and the proxy does not notice.
         starts_with("SELECT PG_ADVISORY_LOCK", Pin(PinCause::AdvisoryLock)),
         starts_with("SELECT PG_ADVISORY_UNLOCK_ALL", Lift(PinCause::AdvisoryLock)),
-        starts_with("DISCARD ALL", LiftAll),
-        // These are from the releases of 2026.
+        starts_with("DISCARD ALL", Reset),
+    ],
+    text_rules_of_2026: &[
         starts_with("SELECT PG_TRY_ADVISORY_LOCK", Pin(PinCause::AdvisoryLock)),
         starts_with("LISTEN ", Pin(PinCause::Listen)),
         starts_with("UNLISTEN *", Lift(PinCause::Listen)),
         contains(" CURSOR WITH HOLD ", Pin(PinCause::Cursor)),
         starts_with("CLOSE ALL", Lift(PinCause::Cursor)),
     ],
+    parses_prepared_sets: true,
     failed_statements_pin: false,
     variables_pin: false,
     insert_ids_pin: false,

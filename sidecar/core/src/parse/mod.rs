@@ -155,6 +155,7 @@ impl Parser {
         Statement {
             session: SessionKey::new(record.thread_id, record.client),
             start: (start + delay).min(end),
+            is_delayed: delay > 0,
             end,
             pool,
             tag,

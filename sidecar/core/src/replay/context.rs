@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::delays::Delays;
 use super::output::Replayed;
 use crate::dialect::Dialect;
 use crate::event::{Command, Statement};
@@ -19,6 +20,7 @@ pub(super) struct Context {
     /// When sessions were last ended by a restart, or forgotten. A new one may be from just then.
     pub forgotten_at: Micros,
     pub holds: u64,
+    pub delays: Delays,
     pub out: Replayed,
 }
 
@@ -46,7 +48,14 @@ impl Context {
 
     /// Whether the proxy parses this statement as a SET, which it does on the digest.
     pub fn parses_set(&self, statement: &Statement) -> bool {
-        let is_set = statement.shape.is_set && statement.command == Command::Query;
-        is_set && self.settings.query_digests && self.sees_prefix(statement)
+        let is_read = match statement.command {
+            Command::Query => true,
+            Command::Execute => self.dialect.parses_prepared_sets,
+            Command::Prepare => false,
+        };
+        statement.shape.is_set
+            && is_read
+            && self.settings.query_digests
+            && self.sees_prefix(statement)
     }
 }

@@ -7,6 +7,7 @@
 mod checkpoint;
 mod connection;
 mod context;
+mod delays;
 mod inferred;
 mod open;
 mod output;
@@ -22,6 +23,7 @@ use std::rc::Rc;
 
 pub(crate) use self::connection::SEGMENT_AGE;
 use self::context::Context;
+use self::delays::Delays;
 pub(crate) use self::output::{LockWait, Nature, PoolChange, Replayed, Request};
 use self::sampler::Sampler;
 pub use self::session::UNAUDITED_SILENCE;
@@ -83,6 +85,7 @@ impl Replay {
             known_since: LONG_AGO,
             forgotten_at: LONG_AGO,
             holds: 0,
+            delays: Delays::default(),
             out: Replayed::default(),
         };
         Self {
@@ -345,22 +348,30 @@ impl Replay {
         self.observe(at);
         self.advance(at);
         self.context.counts().snapshots += 1;
+        let listed = snapshot.sessions.iter().map(|row| row.session.id).collect();
         if snapshot.is_only_source {
-            self.context.counts().samples += 1;
+            // A side with no clients has nothing that sampling could miss.
+            self.context.counts().samples += u64::from(!snapshot.sessions.is_empty());
             let period = Window::new(previous.max(self.context.known_since).min(at), at);
             self.sampler.sample(snapshot, period, &mut self.context);
         } else {
             self.sampler.end(&mut self.context);
             snapshot::apply(
                 snapshot,
+                &listed,
                 previous,
                 self.identity,
                 &mut self.sessions,
                 &mut self.context,
             );
         }
-        self.last_snapshot =
-            Some(snapshot::summarise(snapshot, previous, &self.sessions, &mut self.context));
+        self.last_snapshot = Some(snapshot::summarise(
+            snapshot,
+            &listed,
+            previous,
+            &self.sessions,
+            &mut self.context,
+        ));
     }
 
     /// Ends every session at the last moment at which the proxy was observed.

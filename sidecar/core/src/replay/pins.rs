@@ -153,7 +153,7 @@ impl PinState {
                     self.keep_if(true, cause, statement.tag.as_ref(), statement)
                 }
                 PinAction::Lift(cause) => self.lift(|it| it == cause),
-                PinAction::LiftAll => self.lift(|_| true),
+                PinAction::Reset => self.lift(|_| true),
             }
         }
         if !(shape.is_set || shape.has_at_sign)

@@ -4,9 +4,10 @@ use std::rc::Rc;
 
 use super::connection::{Connection, Transaction};
 use super::context::Context;
+use super::delays::Sightings;
 use super::output::{PoolChange, Request};
 use super::transactions::Transactions;
-use crate::dialect::PinCause;
+use crate::dialect::{PinAction, PinCause};
 use crate::event::{Command, Failure, Login, Statement};
 use crate::hold::{Activity, Execution, OpenHold, Outcome, State, Timeout};
 use crate::pool::Pool;
@@ -66,6 +67,10 @@ pub(super) struct Listed {
     pub at: Micros,
     /// When one last had it waiting for a connection.
     pub waiting_at: Micros,
+    /// When one last had it with no connection, for whatever reason.
+    pub unattached_at: Micros,
+    /// How far from one snapshot to the next it became idle, as a share of that time.
+    pub phase: Option<f32>,
     pub running: Option<Running>,
     pub login: Rc<Login>,
 }
@@ -250,6 +255,14 @@ impl Session {
         statement.start =
             statement.start.max(if self.has_spoken { self.last_seen } else { LONG_AGO });
         statement.end = statement.end.max(statement.start);
+        if statement.is_delayed && statement.reached_backend() && self.connections.is_empty() {
+            let seen = self.listed.as_ref().map(|listed| Sightings {
+                waiting_at: listed.waiting_at,
+                unattached_at: listed.unattached_at,
+                running_at: self.running().map(|running| running.seen.since),
+            });
+            context.delays.skip_overrun(statement, seen);
+        }
         let attached = self.listed_attach(statement, context);
         if statement.reached_backend() {
             self.run_on_backend(statement, attached, context);
@@ -264,7 +277,7 @@ impl Session {
                 pool,
                 time: Window::new(statement.start, statement.end),
             });
-        } else if statement.failure.is_none() && statement.command == Command::Query {
+        } else if statement.failure.is_none() && statement.command != Command::Prepare {
             self.run_in_proxy(statement, context);
         }
         (self.last_seen, self.has_spoken) = (statement.end, true);
@@ -288,6 +301,12 @@ impl Session {
     }
 
     fn run_in_proxy(&mut self, statement: &Statement, context: &mut Context) {
+        if statement.shape.text_rules.iter().any(|rule| rule.action == PinAction::Reset) {
+            for mut connection in self.connections.drain(..) {
+                connection.idle_until(statement.start, NEVER, &context.settings);
+                connection.release(Outcome::Rollback, context);
+            }
+        }
         for &effect in &statement.shape.effects {
             if let Effect::LogBin(is_on) = effect {
                 self.log_bin_off =

@@ -20,8 +20,10 @@ use crate::pool::{Hostgroup, Pool};
 use crate::tag::Tag;
 use crate::time::{CLOCK_NOISE, LONG_AGO, Micros, NEVER, SECOND, Window};
 
-/// What ended between two snapshots is taken to have ended half-way, and at most this long after the first.
+/// What ended between two snapshots is taken to have ended at most this long after the first.
 const LONGEST_GUESS: Micros = 2500 * 1000;
+/// Idleness that has lasted for so many snapshots is as likely to end at any point before the next.
+const LONG_IDLENESS: Micros = 3;
 /// A worker with nothing to do looks at its timers this seldom, so a pin can outlast its timeout so long.
 const LATEST_LAPSE: Micros = 2 * SECOND;
 
@@ -76,34 +78,39 @@ impl Identity {
     }
 }
 
-/// `previous` is when the snapshot before it was taken.
+/// `listed` has the ids of its sessions, and `previous` is when the snapshot before it was taken.
 pub(super) fn apply(
     snapshot: &Snapshot,
+    listed: &HashSet<u64>,
     previous: Micros,
     identity: Identity,
     sessions: &mut Sessions,
     context: &mut Context,
 ) {
     let before = snapshot.taken.since - CLOCK_NOISE;
-    sessions.are_listed = true;
+    (sessions.are_listed, context.delays.are_watched) = (true, true);
     for row in &snapshot.sessions {
         let key = sessions.latest_by_id.get(&row.session.id).copied().unwrap_or(row.session);
         if !sessions.all.contains_key(&key) {
-            if row.attached().is_none() && row.activity != SessionActivity::Waiting {
+            let is_busy = row.activity != SessionActivity::Idle && row.pool.is_some();
+            if row.attached().is_none() && !is_busy {
                 continue;
             }
             sessions.admit(key, context.known_since.max(previous).min(before - 1), false, context);
         }
+        let Some(session) = sessions.all.get_mut(&key) else { continue };
         // The list may be from before a statement that ended while it was taken.
-        if let Some(session) = sessions.all.get_mut(&key).filter(|it| it.last_seen < before) {
+        if session.last_seen < before {
             session.take_row(row, snapshot.taken, context);
-            sessions.arm(key, &context.settings);
+        } else if row.attached().is_none() {
+            continue;
         }
+        session.note_listed(row, previous, snapshot.taken.until);
+        sessions.arm(key, &context.settings);
     }
-    let present: HashSet<u64> = snapshot.sessions.iter().map(|row| row.session.id).collect();
     let is_gone = |it: &Session| {
         it.last_seen < before
-            && !present.contains(&it.id)
+            && !listed.contains(&it.id)
             && (identity == Identity::Same || it.listed.is_some())
     };
     for key in sessions.by_silence(is_gone) {
@@ -120,6 +127,7 @@ pub(super) fn apply(
 /// Gives out the lock waits and full pools that the snapshot shows, and sums it up.
 pub(super) fn summarise(
     snapshot: &Snapshot,
+    listed: &HashSet<u64>,
     previous: Micros,
     sessions: &Sessions,
     context: &mut Context,
@@ -176,11 +184,10 @@ pub(super) fn summarise(
         }
     }
     // One that has left the list only waits for its close in the audit log.
-    let present: HashSet<u64> = snapshot.sessions.iter().map(|row| row.session.id).collect();
     let connected = sessions
         .all
         .values()
-        .filter(|it| present.contains(&it.id) || it.last_seen >= snapshot.taken.since);
+        .filter(|it| listed.contains(&it.id) || it.last_seen >= snapshot.taken.since);
     for connection in connected.flat_map(|session| &session.connections) {
         *explained.entry(&connection.pool).or_default() +=
             i64::from(!connection.is_from_snapshot && !connection.has_lapsed);
@@ -219,11 +226,31 @@ impl ProcesslistRow {
     }
 }
 
+impl Listed {
+    fn new(row: &ProcesslistRow) -> Box<Self> {
+        Box::new(Self {
+            at: LONG_AGO,
+            waiting_at: LONG_AGO,
+            unattached_at: LONG_AGO,
+            phase: None,
+            running: None,
+            login: Rc::clone(&row.login),
+        })
+    }
+}
+
 impl Session {
     /// When something of it ended, that a snapshot at `at` no longer has.
+    ///
+    /// Idleness that no snapshot saw counts for nothing. So that the sum is still right, a short one
+    /// that was seen counts for a whole interval each time: it ends at the phase at which it began.
     fn ended_by(&self, at: Micros) -> Micros {
         let alive = self.last_alive();
-        alive + if alive > self.last_seen { ((at - alive) / 2).clamp(0, LONGEST_GUESS) } else { 0 }
+        let (idle, interval) = (alive - self.last_seen, at - alive);
+        let phase = self.listed.as_ref().and_then(|listed| listed.phase);
+        let share = phase.filter(|_| idle < LONG_IDLENESS * interval).unwrap_or(0.5);
+        let guess = (f64::from(share) * interval as f64) as Micros;
+        alive + if idle > 0 { guess.clamp(0, LONGEST_GUESS) } else { 0 }
     }
 
     fn take_row(&mut self, row: &ProcesslistRow, taken: Window, context: &mut Context) {
@@ -245,10 +272,7 @@ impl Session {
             _ => {}
         }
         let earliest = self.last_alive().max(context.known_since);
-        let login = Rc::clone(&row.login);
-        let listed = self.listed.get_or_insert_with(|| {
-            Box::new(Listed { at, waiting_at: LONG_AGO, running: None, login })
-        });
+        let listed = self.listed.get_or_insert_with(|| Listed::new(row));
         match (row.activity, row.attached(), &mut listed.running) {
             (SessionActivity::Waiting, ..) => listed.waiting_at = taken.since,
             (SessionActivity::Running, _, Some(running)) => running.seen.until = at,
@@ -266,6 +290,20 @@ impl Session {
                 });
             }
             _ => {}
+        }
+        if !row.pool.as_ref().is_some_and(Pool::has_server) {
+            listed.unattached_at = taken.since;
+        }
+    }
+
+    /// The snapshot of `at` has it, and the one before was at `previous`.
+    fn note_listed(&mut self, row: &ProcesslistRow, previous: Micros, at: Micros) {
+        let listed = self.listed.get_or_insert_with(|| Listed::new(row));
+        if row.activity != SessionActivity::Idle {
+            listed.phase = None;
+        } else if self.has_spoken && self.last_seen > previous {
+            listed.phase = Some((self.last_seen - previous) as f32 / (at - previous) as f32)
+                .filter(|_| previous > LONG_AGO);
         }
         listed.at = at;
     }

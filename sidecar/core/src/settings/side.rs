@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::document::{flag, hostgroup, number, text};
 use super::pools::PoolSizes;
 use super::rules::Rules;
-use crate::dialect::Side;
+use crate::dialect::{Side, TextRule};
 use crate::time::{HOUR, MILLISECOND, Micros, SECOND};
 
 /// The variables that are read, without `mysql-` or `pgsql-`. None of them is a secret.
@@ -124,6 +124,13 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The proxy's tests on a digest. Only the releases of 2026 have a flush timeout.
+    pub(crate) fn text_rules(&self, side: Side) -> impl Iterator<Item = &'static TextRule> {
+        let dialect = side.dialect();
+        let later = self.flush_timeout.map_or(&[][..], |_| dialect.text_rules_of_2026);
+        dialect.text_rules.iter().chain(later)
+    }
+
     /// Whether connections of this hostgroup are shared at all.
     pub fn multiplexes(&self, hostgroup: u32) -> bool {
         self.multiplexing && !self.unmultiplexed_hostgroups.contains(&hostgroup)

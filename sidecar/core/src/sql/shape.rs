@@ -106,7 +106,7 @@ impl Shape {
             text: excerpt(&text, LONGEST_SHOWN_BYTES).into(),
             access,
             ends_in_write: last_access == Access::Write,
-            text_rules: side.dialect().text_rules.iter().filter(matches).collect(),
+            text_rules: settings.text_rules(side).filter(matches).collect(),
             has_at_sign,
             selects_kept_variables: has_at_sign
                 && selects_only(digest, &settings.keep_multiplexing_variables),
@@ -176,6 +176,15 @@ mod tests {
 
     fn actions(shape: Rc<Shape>) -> Vec<PinAction> {
         shape.text_rules.iter().map(|rule| rule.action).collect()
+    }
+
+    #[test]
+    fn listen_pins_only_in_a_release_that_has_a_flush_timeout() {
+        let side = Side::Postgres;
+        let of_2026 = Rc::new(Settings { flush_timeout: Some(1), ..Settings::default() });
+        let listen = Shapes::new(side, of_2026).of_text(b"LISTEN jobs", &mut Scanner::new(side));
+        assert_eq!(actions(listen), [Pin(PinCause::Listen)]);
+        assert_eq!(actions(shape_on(side, "LISTEN jobs")), []);
     }
 
     #[test]

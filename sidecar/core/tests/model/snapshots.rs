@@ -189,3 +189,36 @@ fn snapshots_alone_give_each_holder_the_time_between_them() {
     assert_eq!([report.holds("import"), report.holds("page")], [1, 5]);
     report.assert_reason(|it| *it == Reason::SampledFromSnapshots(11));
 }
+
+#[test]
+fn the_overrun_of_a_delay_is_not_held_and_a_slow_delayed_statement_is() {
+    let rules = r#"mysql_query_rules = ({ match_pattern="carts", delay=300 })"#;
+    let mut log = Log::default().with_settings(rules);
+    // Only the one that spans a whole second is in a snapshot.
+    for (start, beyond) in [(100, 1), (1_600, 201), (3_100, 151), (4_100, 1), (5_100, 91)] {
+        for (session, text) in [(1, "[overran] DELETE FROM carts"), (2, "[slow] TABLE carts")] {
+            log.run(start, session, text).end = at(start + 300 + beyond);
+        }
+    }
+    let report = watched(log, 8, |second| match second {
+        2 => vec![Listed { is_attached: false, ..running(1, "", 0) }, running(2, "TABLE carts", 0)],
+        _ => vec![idle(1, false), idle(2, false)],
+    });
+    assert_eq!((report.states("overran"), report.states("slow")), ([5, 0, 0], [445, 0, 0]));
+}
+
+#[test]
+fn pins_that_are_shorter_than_the_time_between_snapshots_add_up_rightly() {
+    // Forty clients each keep a pin for 300 ms and leave, at every phase of the second.
+    let pinned_at = |session: u64| 1_010 + 1_025 * session as i64;
+    let mut log = Log::default();
+    for session in 10..50 {
+        log.run(pinned_at(session), session, "[a] SELECT GET_LOCK('a', 1)");
+    }
+    let report = watched(log, 60, |second| {
+        let is_there = |it: &u64| (0..300).contains(&(second * 1000 - pinned_at(*it)));
+        (10..50).filter(is_there).map(|session| idle(session, true)).collect()
+    });
+    let [.., pinned] = report.states("a");
+    assert!((11_000..13_000).contains(&pinned), "{pinned}");
+}
