@@ -33,6 +33,7 @@ mod time;
 
 pub use decode::{Bookmark, Damage, Decoded, Decoder};
 pub use error::{Error, Foreign, Skip, Skipped};
+pub use file::{Stream, unpack};
 pub use follow::{
     Expired, FilePlace, LogPlace, LogState, PartId, Places, Retention, Start, Survey, Watcher,
     scope,

@@ -2,12 +2,12 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use holdtime_core::settings::PoolSize;
 use holdtime_core::time::{LONG_AGO, Micros};
-use holdtime_log::{DamageKind, Item, Log, Side};
+use holdtime_log::{DamageKind, Item, Log, Side, Stream, unpack};
 
 use super::{Proxy, Source};
 use crate::error::Error;
@@ -17,7 +17,7 @@ use crate::live::{READINGS_FILE, READINGS_HEADER, Reading};
 const LONGEST_LINE: u64 = 256 << 20;
 
 pub(super) struct Readings {
-    lines: BufReader<File>,
+    lines: BufReader<Stream>,
     name: Arc<str>,
     offset: u64,
     /// `None` where a line was damaged, and at the end.
@@ -30,13 +30,21 @@ pub(super) struct Readings {
 }
 
 pub(super) fn is_capture(path: &Path) -> bool {
-    path.join(READINGS_FILE).is_file()
+    readings_file(path).is_file()
+}
+
+/// It may have been compressed with the rest of its folder.
+fn readings_file(folder: &Path) -> PathBuf {
+    let [plain, gzip, zstd] =
+        ["", ".gz", ".zst"].map(|end| folder.join(READINGS_FILE.to_owned() + end));
+    [gzip, zstd].into_iter().find(|path| !plain.is_file() && path.is_file()).unwrap_or(plain)
 }
 
 impl Readings {
     pub fn open(folder: &Path, pool_sizes: Option<Vec<PoolSize>>) -> Result<Self, Error> {
-        let path = folder.join(READINGS_FILE);
-        let lines = BufReader::new(File::open(&path).map_err(Error::reading(&path))?);
+        let path = readings_file(folder);
+        let (stream, _) = File::open(&path).and_then(unpack).map_err(Error::reading(&path))?;
+        let lines = BufReader::new(stream);
         let name = path.to_string_lossy().into();
         let mut readings = Self {
             lines,

@@ -11,7 +11,7 @@ use super::reading::Reading;
 use super::text::TextReader;
 use crate::admin::{Batch, Client, Consent, Drain, Obstacle, Snapshot, Target};
 use crate::backend::Account;
-use crate::query::{Failure, Reconnecting};
+use crate::query::{Connect, Failure, Reconnecting};
 use holdtime_core::dialect::Side;
 use holdtime_core::time::Micros;
 
@@ -56,8 +56,13 @@ pub(crate) async fn follow(sources: Sources, deliver: impl FnMut(Reading)) -> In
     if matches!(sources.buffer, BufferUse::HasLogs | BufferUse::Never) {
         return snapshots(&sources, &progress).await;
     }
-    let mut drainer =
-        Drainer { usage: sources.buffer, drain: None, checked: Instant::now(), obstacle: None };
+    let mut drainer = Drainer {
+        target: sources.target.clone(),
+        usage: sources.buffer,
+        drain: None,
+        checked: Instant::now(),
+        obstacle: None,
+    };
     let mut link = Reconnecting::new(sources.target.clone());
     let mut step =
         async || link.ask(async |it| drainer.step(it, &progress).await).await.unwrap_or(WHILE_DOWN);
@@ -185,6 +190,7 @@ impl<Deliver: FnMut(Reading)> Progress<Deliver> {
 }
 
 struct Drainer {
+    target: Target,
     usage: BufferUse,
     drain: Option<Drain>,
     /// When the buffer was last seen to be on.
@@ -244,7 +250,11 @@ impl Drainer {
             _ => client.claim_buffer().await?,
         };
         Ok(match room {
-            Ok(room) => Ok(Drain::start(client, room).await?),
+            Ok(room) => {
+                // A dump goes by the size that the table had when its connection was made.
+                *client = self.target.connect().await?;
+                Ok(Drain::start(client, room).await?)
+            }
             Err(obstacle) => Err(obstacle),
         })
     }

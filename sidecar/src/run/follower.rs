@@ -164,8 +164,13 @@ impl Follower {
     }
 
     pub fn take_reading(&mut self, mut reading: Reading) {
-        let Some(admin) = &mut self.admin else { return };
-        admin.note(&reading);
+        self.admin.iter_mut().for_each(|admin| admin.note(&reading));
+        let is_gone = self.logs.as_ref().is_some_and(|logs| logs.gone.is_some());
+        if is_gone && matches!(reading, Reading::Snapshot(_)) {
+            // The log may be back with the proxy, and a sample would end the holds that it has.
+            self.turn();
+        }
+        let Some(admin) = &self.admin else { return };
         match (&mut reading, &self.logs) {
             (Reading::Settings { at, setup }, logs) => {
                 let Ok(settings) = ProxySettings::from_proxy(setup) else { return };

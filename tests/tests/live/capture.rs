@@ -108,6 +108,13 @@ pub async fn it_records_no_values_and_leaves_the_proxy_as_it_was(mode: Mode) {
     let printed = report(&output);
     assert!(held(&printed, "earlier") > 0.0 && held(&printed, "pay") >= 0.1, "{printed:#}");
     let again = holdtime(&["report", "--format", "json"]).arg(folder.path()).output().unwrap();
+    let packed = TempDir::new().unwrap();
+    for file in fs::read_dir(folder.path()).unwrap().map(Result::unwrap) {
+        let to = packed.path().join(file.file_name().into_string().unwrap() + ".zst");
+        fs::write(to, zstd::encode_all(fs::File::open(file.path()).unwrap(), 1).unwrap()).unwrap();
+    }
+    let unpacked = holdtime(&["report", "--format", "json"]).arg(packed.path()).output().unwrap();
+    assert_eq!(report(&unpacked)["tags"], printed["tags"]);
     assert_eq!(report(&again)["tags"], printed["tags"]);
     let contents = contents(folder.path());
     assert!(
@@ -278,6 +285,21 @@ pub async fn what_overflows_the_buffer_is_counted_and_reaches_the_verdict() {
         report(&output)["quality"]["verdict"] == "unusable"
             && contents(folder.path()).contains("'ann'")
     );
+}
+
+pub async fn a_burst_beyond_the_tables_default_size_is_not_lost() {
+    let proxy = Proxy::start(&[], "").await;
+    let capture = Capture::start(&proxy.address(), &[]).await;
+    let mut client = proxy.client(&[]).await;
+    kill_process(Pid::from_child(&capture.child), Signal::STOP).unwrap();
+    for _ in 0..11_000 {
+        run(&mut client, "SET autocommit=1").await;
+    }
+    run(&mut client, "SELECT COUNT(*) FROM carts").await;
+    kill_process(Pid::from_child(&capture.child), Signal::CONT).unwrap();
+    capture.until("FROM carts", 1).await;
+    let (output, _folder) = capture.stop(Signal::INT);
+    assert!(said(&output).contains("11,001 statements and"), "{}", said(&output));
 }
 
 pub async fn run_drains_a_buffer_that_is_on_and_samples_one_that_is_not() {

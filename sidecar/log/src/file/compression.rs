@@ -2,10 +2,11 @@
 
 use std::io::{self, Cursor, Read};
 
-pub(crate) type Stream = Box<dyn Read + Send>;
+/// Bytes from a file or a pipe.
+pub type Stream = Box<dyn Read + Send>;
 
 /// The plain bytes of `reader`, and whether they were compressed.
-pub(crate) fn unpack(mut reader: impl Read + Send + 'static) -> io::Result<(Stream, bool)> {
+pub fn unpack(mut reader: impl Read + Send + 'static) -> io::Result<(Stream, bool)> {
     let mut magic = Vec::new();
     reader.by_ref().take(4).read_to_end(&mut magic)?;
     let whole = Cursor::new(magic.clone()).chain(reader);

@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use compression::{Stream, unpack};
+pub use compression::{Stream, unpack};
 pub(crate) use side::log_of;
 pub(crate) use sniff::{Content, FirstRecord};
 
