@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::chromium::Browser;
 use crate::log::{Log, SECOND, SELECT};
-use crate::rig::sidecar::Sidecar;
+use crate::rig::sidecar::{Sidecar, holdtime};
 
 /// Its figures keep changing, since a transaction is open.
 fn busy_log() -> Log {
@@ -215,5 +215,14 @@ pub fn an_old_log_has_the_reports_mean_and_is_not_called_live(browser: &Browser)
     browser.until(is_right);
     let_two_polls_pass(browser);
     assert_eq!(browser.value(is_right), true, "{:?}", browser.texts("#headline"));
+    browser.assert_sound();
+}
+
+pub fn the_demo_is_served_live(browser: &Browser) {
+    let demo = Sidecar::spawn(&mut holdtime(&["demo", "--serve", "--listen", "127.0.0.1:0"]));
+    browser.open(&format!("http://{}/", demo.address));
+    browser.until_text("h1", "checkout_completion is the top holder");
+    browser.until_text("body", "This is a demonstration");
+    until_changed(browser, "#ranking tbody");
     browser.assert_sound();
 }

@@ -51,6 +51,8 @@ fn main() {
         range::a_saved_page_has_the_report_of_a_dragged_or_clicked_range,
         range::a_saved_page_of_many_tags_is_bounded_and_says_what_it_lacks,
         range::the_live_page_shows_any_range_that_is_dragged_picked_or_linked,
+        range::a_range_of_hours_ago_comes_from_the_history,
+        live::the_demo_is_served_live,
         search::it_finds_tags_statements_and_clients,
         search::long_tags_that_begin_alike_look_different,
         incident::a_pool_that_open_holds_fill_is_full_now,

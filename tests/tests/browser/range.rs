@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::chromium::Browser;
 use crate::live::open_log;
 use crate::log::{Log, SECOND, SELECT};
-use crate::rig::sidecar::holdtime;
+use crate::rig::sidecar::{Sidecar, holdtime};
 use crate::saved::{capture, open_capture};
 
 /// The page has what `report` says of the range in the page's link.
@@ -119,5 +119,28 @@ pub fn the_live_page_shows_any_range_that_is_dragged_picked_or_linked(browser: &
     browser.open(&format!("{page}#since=teatime"));
     browser.until_text("#notices", "since=teatime is not a time");
     browser.until_text("h1", "late is the top holder with 67%");
+    browser.assert_sound();
+}
+
+pub fn a_range_of_hours_ago_comes_from_the_history(browser: &Browser) {
+    let (mut log, state) = (Log::new(5 * 3600 * SECOND), tempfile::TempDir::new().unwrap());
+    let night = log.now / SECOND;
+    (0..5).for_each(|_| log.transaction(1, "nightly_export", SELECT, 10 * SECOND));
+    log.now += 4 * 3600 * SECOND;
+    (0..10).for_each(|_| log.transaction(2, "checkout", SELECT, 10 * SECOND));
+    let state = ["--state-dir", state.path().to_str().unwrap()];
+    let mut first =
+        Sidecar::start(&[&["--log", log.folder(), "--from-start"], &state[..]].concat());
+    first.until_events(60);
+    assert!(first.terminate().success());
+
+    let no_logs = Log::new(0);
+    let sidecar = Sidecar::start(&[&["--log", no_logs.folder()], &state[..]].concat());
+    browser.open(&format!("http://{}/#since=6h", sidecar.address));
+    browser.until_text("h1", "checkout is the top holder with 67%");
+    browser.open(&format!("http://{}/#since={night}&until={}", sidecar.address, night + 60));
+    browser.until_text("h1", "nightly_export is the top holder with 100%");
+    browser.click("h1 a");
+    browser.until("$('.hold')");
     browser.assert_sound();
 }
