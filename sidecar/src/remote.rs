@@ -1,5 +1,6 @@
 //! Asks running sidecars over HTTP.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -56,6 +57,20 @@ pub(crate) fn ask_all<T: Send>(sidecars: &[Sidecar], ask: impl Fn(&Sidecar) -> T
     })
 }
 
+/// A sentence for each cause, which names all the sidecars that failed by it.
+pub(crate) fn explain(failures: Vec<Error>) -> Vec<String> {
+    let (mut urls, mut others) = (BTreeMap::<String, Vec<String>>::new(), Vec::new());
+    for failure in failures {
+        match failure {
+            Error::Sidecar { url, cause } => urls.entry(cause).or_default().push(url),
+            other => others.push(other),
+        }
+    }
+    let grouped =
+        urls.into_iter().map(|(cause, urls)| Error::Sidecar { url: urls.join(", "), cause });
+    grouped.chain(others).map(|error| error.to_string()).collect()
+}
+
 impl Sidecar {
     fn new(url: &str, token: Option<Token>, patience: Duration) -> Result<Self, Error> {
         if !url.starts_with("http://") || url.contains('@') {
@@ -87,7 +102,10 @@ impl Sidecar {
             request = request.header(header::AUTHORIZATION, token.as_bearer());
         }
         let mut response = request.call().map_err(|error| {
-            self.error(format!("{error}. Start `holdtime run` there, or give the path of the logs"))
+            self.error(match error {
+                ureq::Error::Timeout(_) => "it has not answered in time".into(),
+                _ => format!("{error}. Start `holdtime run` there, or give the path of the logs"),
+            })
         })?;
         let body = response.body_mut().with_config().limit(LARGEST_ANSWER).read_to_vec();
         let body = body.map_err(|error| self.error(error.to_string()))?;

@@ -76,6 +76,9 @@ pub(crate) struct Session {
     pub backend: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connection: Option<u64>,
+    /// The address and port that the backend sees the connection come from.
+    #[serde(skip)]
+    pub origin: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<Wait>,
     #[serde(skip)]

@@ -5,6 +5,7 @@
 //! | `slice` | the sums and the profile of a short period, at a resolution |
 //! | `format`, `table` | slices as a Parquet file, which is also what a sidecar answers with |
 //! | `store` | the files of a state folder |
+//! | `chains` | the lock chains that cross proxies |
 //!
 //! | age | slices | connections of the 30 heaviest tags | at most |
 //! |---|---|---|---|
@@ -15,6 +16,7 @@
 //! lighter tags' percentiles are rounded, by up to 37%. Where a window cuts a slice, a tag's hold
 //! time is cut by its connections over time, and its states and counts in the same proportion.
 
+mod chains;
 mod format;
 mod slice;
 mod store;
@@ -118,14 +120,17 @@ impl Sources {
                     slices.into_iter().for_each(&mut add);
                     available.extend(footer.available);
                 }
-                Err(error) => failures.push(error.to_string()),
+                Err(error) => failures.push(error),
             }
         }
         if self.folders.is_empty() && failures.len() == self.sidecars.len() {
-            return Err(Error::Usage(failures.join("\n")));
+            return Err(Error::Usage(remote::explain(failures).join("\n")));
         }
         sum.bucket.evidence.counts.unread_sources += (failures.len() + warnings.len()) as u64;
-        warnings.extend(failures.iter().map(|it| format!("A proxy is left out: {it}.")));
+        warnings.extend(
+            remote::explain(failures).iter().map(|it| format!("A proxy is left out: {it}.")),
+        );
+        chains::join(&mut sum);
         sum.bucket.keep_heaviest(MAX_TAGS, |_| false);
         let available = available.into_iter().reduce(Window::hull);
         Ok(Summary { warnings, available, ..Summary::new(sum.bucket, sum.profile) })

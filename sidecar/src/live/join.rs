@@ -70,10 +70,7 @@ impl Join<'_> {
     }
 
     fn outsider(&self, side: Side, connection: &Connection) -> Session {
-        let client = connection.host.as_ref().map(|host| match connection.port {
-            Some(port) => format!("{host}:{port}"),
-            None => host.clone(),
-        });
+        let client = origin(connection).or(connection.host.clone());
         let mut session = Session {
             id: connection.id,
             user: connection.user.clone(),
@@ -97,6 +94,7 @@ impl Join<'_> {
         least_age: Micros,
     ) {
         session.connection = Some(connection.id);
+        session.origin = origin(connection);
         let open_age = match connection.transaction {
             Some(Transaction::Open { age }) if age >= least_age => Some(age),
             _ => None,
@@ -148,6 +146,11 @@ impl Join<'_> {
         let tag = Some(self.reader.tag(side, first)?);
         others.iter().all(|text| self.reader.tag(side, text) == tag).then(|| first.clone())
     }
+}
+
+/// `None` for a socket.
+fn origin(connection: &Connection) -> Option<String> {
+    Some(format!("{}:{}", connection.host.as_ref()?, connection.port?))
 }
 
 /// Of the backend's connections from one port, that of this session. The backend may know the

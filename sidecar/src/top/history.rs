@@ -81,19 +81,27 @@ pub(crate) fn of_history(sources: &mut Sources, at: Moment) -> Result<Top, Error
 }
 
 /// A chain keeps one victim as an example, which stands for all of its tag.
-fn chains(now: &Bucket, holds: &[Hold], at: Micros, count: impl Fn(Micros) -> u64) -> Vec<Blocker> {
+fn chains<'a>(
+    now: &'a Bucket,
+    holds: &[Hold],
+    at: Micros,
+    count: impl Fn(Micros) -> u64,
+) -> Vec<Blocker> {
     let mut roots = BTreeMap::new();
     for (key, chain) in now.chains.iter().filter(|(_, it)| it.locked.length() >= SHORTEST_LOCK_WAIT)
     {
         let Some(session) = chain.root.session.filter(|_| chain.locked.contains(at)) else {
             continue;
         };
-        let member = |link: &Link| {
-            let known = holds
-                .iter()
-                .find(|it| Some(it.session) == link.session && it.side == key.hostgroup.side);
+        let proxy_of = |link: &'a Link| link.proxy.as_ref().unwrap_or(&key.hostgroup.proxy);
+        let member = |link: &'a Link| {
+            let known = holds.iter().find(|it| {
+                (Some(it.session), it.side) == (link.session, key.hostgroup.side)
+                    && it.proxy.as_deref().is_none_or(|name| name == &**proxy_of(link))
+            });
             let hold = known.cloned().unwrap_or_else(|| {
-                let pool = Pool::new(key.hostgroup.clone(), "");
+                let pool =
+                    Pool::new(Hostgroup { proxy: Rc::clone(proxy_of(link)), ..key.hostgroup }, "");
                 let hold = Hold::new(&link.tag, &pool, link.session.unwrap_or(0), None);
                 let proxy = hold.proxy.clone().filter(|_| now.covered.0.len() > 1);
                 Hold { last_statement: link.statement.as_deref().map(Into::into), proxy, ..hold }
@@ -109,7 +117,7 @@ fn chains(now: &Bucket, holds: &[Hold], at: Micros, count: impl Fn(Micros) -> u6
             kill: String::new(),
             ..victim.hold
         };
-        let root = roots.entry((&key.hostgroup.proxy, key.hostgroup.side, session));
+        let root = roots.entry((proxy_of(&chain.root), key.hostgroup.side, session));
         let (root, victims) =
             (root.or_insert_with(|| member(&chain.root)), count(chain.blocked).max(1));
         root.blocked_connections += victims;

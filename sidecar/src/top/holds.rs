@@ -66,6 +66,10 @@ pub(crate) fn add_snapshots<'a>(
     reader: &TextReader,
 ) {
     let mut listed = of_snapshots(snapshots.map(|it| (String::new(), it)), reader);
+    for ours in &mut top.holds {
+        let same = listed.holds.iter().find(|it| ours.is_same(it));
+        ours.backend_connection = same.and_then(|it| it.backend_connection.clone());
+    }
     // A root that has left since the snapshot gets no KILL.
     let is_open = |root: &Hold| top.holds.iter().any(|it| it.is_same(root));
     listed.blockers.retain(|root| {

@@ -27,7 +27,7 @@ const HINDSIGHT: Micros = HOUR;
 /// A busy row always has a queue. One that moves faster than this has no root worth a KILL.
 pub(super) const SHORTEST_LOCK_WAIT: Micros = SECOND / 2;
 pub(super) const IS_PAST: &str = "This is the past. Ids begin again when the proxy restarts, so look in \
-                       stats_mysql_processlist before any KILL.";
+                       its process list before any KILL.";
 
 /// Picks what was going on at one moment out of the stream of holds.
 #[derive(Default)]

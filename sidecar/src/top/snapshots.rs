@@ -9,7 +9,7 @@ use holdtime_core::time::seconds;
 use super::chains::{self, Member};
 use crate::admin::{Activity, Session, Snapshot};
 use crate::live::TextReader;
-use crate::render::top::{Hold, Holder, Hostgroup, State, Top, Waiter};
+use crate::render::top::{BackendConnection, Hold, Holder, Hostgroup, State, Top, Waiter};
 use crate::time::timestamp;
 
 /// Each snapshot is with the name of its proxy. The lists are not ranked.
@@ -114,6 +114,8 @@ fn hold(reader: &TextReader, side: Side, proxy: Option<String>, session: &Sessio
         server: session.server.clone().unwrap_or_default(),
         session: session.id,
         is_direct: proxy.is_none(),
+        backend_connection: (session.connection.zip(session.origin.clone()))
+            .map(|(id, client)| BackendConnection { id, client }),
         client: session.client.clone(),
         user: session.user.clone(),
         trace_id: texts().find_map(|text| reader.trace_id(side, text)),

@@ -7,6 +7,8 @@ use sqlx::{ConnectOptions, Executor};
 
 use crate::postgres::Postgres;
 use crate::proxy::{Proxy, run};
+use crate::rig::command::json;
+use crate::rig::sidecar::Sidecar;
 use crate::stage::{Mode, Stage, command};
 
 /// Each as `tag state cause`, sorted.
@@ -269,6 +271,20 @@ pub async fn a_chain_crosses_three_proxies_over_tls() {
         first_kill(&text).ends_with(&format!("the admin port of ProxySQL {}", third.address())),
         "{text}"
     );
+
+    let sidecars = [&first, &second, &third].map(|proxy| {
+        Sidecar::spawn(&mut command(
+            "run",
+            &proxy.address(),
+            &["--backend-user", &watcher, "--listen", "127.0.0.1:0"],
+        ))
+    });
+    let [a, b, c] = sidecars.each_ref().map(|it| &*it.address);
+    crate::proxy::eventually(async || {
+        let top = json(&["top", a, b, c]);
+        blocks(3)(&top) && top["blockers"][0]["proxy"] == format!("beside {c}")
+    })
+    .await;
 
     let is_trusted = |by: &Proxy| {
         command("top", &first.address(), &["--admin-ca", &by.path("proxysql-ca.pem")])

@@ -227,3 +227,30 @@ fn a_fleet_is_one_ranking_and_a_sidecar_that_does_not_answer_is_named() {
     assert!(items(&fleet.0["quality"]["reasons"]).iter().any(hides_a_breach));
     assert_refused(&["report", &absent], &["cannot ask the sidecar", &absent]);
 }
+
+#[test]
+fn a_chain_has_its_root_from_the_history_of_another_proxy() {
+    let folder = |number| format!("{}/proxy-{number}", Capture("fleet-lock").folder());
+    let [full, other, of_root] = [1, 2, 3].map(folder);
+    // The backend shows only the root's last statement, which has no tag.
+    let alone = Report::of(&[&full]);
+    let root = &alone.0["lock_chains"][0]["root"];
+    assert_eq!((&root["tag"], &root["session"]), (&"untagged".into(), &Value::Null));
+
+    let fleet = Report::of(&[&full, &other, &of_root]);
+    let chain = &fleet.0["lock_chains"][0];
+    let session = &chain["root"]["session"];
+    assert_eq!(
+        (&chain["root"]["tag"], &chain["root"]["proxy"]),
+        (&"import".into(), &of_root.clone().into())
+    );
+    assert_eq!(chain["kill"], format!("KILL PGSQL CONNECTION {session};"));
+    assert!(number(&fleet.row("import")["blocking_seconds"]) > number(&chain["blocked_seconds"]));
+
+    let at = chain["start"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    let at = unix(at.as_microsecond() + 4 * SECOND);
+    let top = json(&["top", &full, &other, &of_root, "--at", &at]);
+    let [root] = items(&top["blockers"]) else { panic!("{top:#}") };
+    assert_eq!((&root["proxy"], &root["session"]), (&of_root.into(), session));
+    assert_eq!(root["blocked_connections"], 13);
+}

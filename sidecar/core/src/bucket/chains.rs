@@ -50,6 +50,9 @@ pub struct Link {
     pub tag: Tag,
     /// The proxy's session id.
     pub session: Option<u64>,
+    /// Whose session that is, if it is of another proxy than the victims.
+    #[serde(skip)]
+    pub proxy: Option<Rc<str>>,
     /// Its statement, without literals.
     pub statement: Option<Rc<str>>,
 }
@@ -57,7 +60,7 @@ pub struct Link {
 impl Link {
     fn of(party: &Party) -> Self {
         let statement = party.shape.as_ref().map(|shape| Rc::from(&*shape.text));
-        Self { tag: party.tag.clone(), session: party.session, statement }
+        Self { tag: party.tag.clone(), session: party.session, proxy: None, statement }
     }
 }
 

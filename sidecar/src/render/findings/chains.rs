@@ -46,6 +46,9 @@ pub(crate) struct ChainView {
 pub(crate) struct LinkView {
     pub tag: String,
     pub session: Option<u64>,
+    /// Where its session is of another proxy than the victims'.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<String>,
     pub statement: Option<String>,
 }
 
@@ -101,7 +104,8 @@ impl ChainView {
 impl LinkView {
     fn of(link: &Link) -> Self {
         let statement = link.statement.as_deref().map(Into::into);
-        Self { tag: link.tag.name().into(), session: link.session, statement }
+        let proxy = link.proxy.as_deref().map(Into::into);
+        Self { tag: link.tag.name().into(), session: link.session, proxy, statement }
     }
 }
 
@@ -128,7 +132,9 @@ fn evidence(LockChain { key, chain, victims, .. }: &LockChain, measured: bool) -
         LockKind::Metadata => terms(key.hostgroup.side).table_lock,
     };
     let table = key.table.as_ref().map(|table| format!(" on {table}")).unwrap_or_default();
-    let session = chain.root.session.map(|id| format!(" (session {id})")).unwrap_or_default();
+    let proxy = chain.root.proxy.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
+    let session =
+        chain.root.session.map(|id| format!(" (session {id}{proxy})")).unwrap_or_default();
     let through = chain.through.as_ref().map(|link| {
         format!(" DDL of {} queued for it, and the others queued behind that.", link.tag.name())
     });

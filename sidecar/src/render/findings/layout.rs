@@ -59,7 +59,7 @@ fn chain_blocks(chain: &ChainView) -> Vec<Block> {
         Block::Sql(part, format!("[{}] {}", link.tag, brief(sql, SQL_WIDTH)))
     }));
     if let Some(kill) = &chain.kill {
-        let proxy = chain.proxy.as_ref().map_or("ProxySQL", String::as_str);
+        let proxy = chain.root.proxy.as_deref().or(chain.proxy.as_deref()).unwrap_or("ProxySQL");
         let text = format!(
             "If `holdtime top` shows that this session still has the lock, end it on the admin \
              port of {proxy}. Its transaction is rolled back."

@@ -97,12 +97,23 @@ pub(crate) struct Hold {
     /// `kill` are then that server's.
     #[serde(default)]
     pub is_direct: bool,
+    /// Known where the backend was asked.
+    #[serde(default)]
+    pub backend_connection: Option<BackendConnection>,
     /// These are unknown for a hold that has been silent since a checkpoint.
     pub client: Option<String>,
     pub user: Option<String>,
     pub trace_id: Option<String>,
     pub last_statement: Option<String>,
     pub kill: String,
+}
+
+/// A connection as its backend knows it, and so the same to every sidecar.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct BackendConnection {
+    pub id: u64,
+    /// The address and port that it comes from.
+    pub client: String,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -145,7 +156,7 @@ impl Top {
         Self { format_version: 1, kill_on: KILL_ON.into(), ..Self::default() }
     }
 
-    /// Adds the holders of another sidecar, whose proxy is then called `name`.
+    /// Adds the holders of another sidecar, whose proxy is then called `name`, but not its warnings.
     pub fn add(&mut self, name: &str, mut other: Self) {
         let mut holds: Vec<_> = other.holds.iter_mut().collect();
         let mut blockers: Vec<_> = other.blockers.iter_mut().collect();
@@ -160,13 +171,13 @@ impl Top {
 
         self.at = self.at.take().max(other.at);
         self.verdict = self.verdict.max(other.verdict);
-        self.warnings.extend(other.warnings.iter().map(|warning| format!("{name}: {warning}")));
-        self.warnings.extend(other.gone.map(|cause| format!("{name}: {cause}")));
         self.connections += other.connections;
         self.open_holds += other.open_holds;
         self.waiting_requests =
             self.waiting_requests.into_iter().chain(other.waiting_requests).reduce(|a, b| a + b);
         self.grants.extend(other.grants);
+        self.grants.sort();
+        self.grants.dedup();
         self.hostgroups.extend(other.hostgroups);
         self.tags.extend(other.tags);
         self.blockers.extend(other.blockers);
