@@ -136,8 +136,9 @@ impl Plan {
         let mut following =
             std::pin::pin!(live::follow(sources, |reading| drop(sender.send(reading))));
         let mut stopped = std::pin::pin!(stopped);
-        let (started, mut listed_to) = (Instant::now(), None);
-        // Once it is over: the time of the last snapshot, which the statements have yet to reach.
+        let (started, mut is_draining) = (Instant::now(), false);
+        let mut listed: Option<(Micros, Instant)> = None;
+        // Once it is over: that moment on the proxy's clock, which the statements have yet to reach.
         let mut ending: Option<(Instant, Option<Micros>)> = None;
         loop {
             let deadline = ending.map_or(started + self.length, |(since, _)| since + LAST_DRAIN);
@@ -148,18 +149,21 @@ impl Plan {
                 () = tokio::time::sleep_until(deadline.into()) => None,
             };
             let Some(reading) = reading else {
-                if ending.replace((Instant::now(), listed_to)).is_some() {
+                let end = listed.map(|(at, read)| at + read.elapsed().as_micros() as Micros);
+                if ending.replace((Instant::now(), end)).is_some() {
                     return Ok(());
                 }
                 continue;
             };
             let is_last = match (&reading, ending) {
-                (Reading::CompleteTo(at), Some((_, end))) => Some(*at) >= end,
+                (Reading::Statements(batch), Some((_, end))) => Some(batch.to) >= end,
+                (Reading::CompleteTo(_), Some(_)) => !is_draining,
                 (Reading::Down { .. }, Some(_)) => true,
                 _ => false,
             };
             match &reading {
-                Reading::Snapshot(snapshot) => listed_to = Some(snapshot.to),
+                Reading::Snapshot(snapshot) => listed = Some((snapshot.to, Instant::now())),
+                Reading::Statements(_) => is_draining = true,
                 Reading::Notice(text) => progress.suspend(|| say(&format!("warning: {text}"))),
                 _ => {}
             }

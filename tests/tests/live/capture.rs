@@ -287,7 +287,7 @@ pub async fn what_overflows_the_buffer_is_counted_and_reaches_the_verdict() {
     );
 }
 
-pub async fn a_burst_beyond_the_tables_default_size_is_not_lost() {
+pub async fn neither_a_large_burst_nor_the_last_statement_is_lost() {
     let proxy = Proxy::start(&[], "").await;
     let capture = Capture::start(&proxy.address(), &[]).await;
     let mut client = proxy.client(&[]).await;
@@ -298,8 +298,10 @@ pub async fn a_burst_beyond_the_tables_default_size_is_not_lost() {
     run(&mut client, "SELECT COUNT(*) FROM carts").await;
     kill_process(Pid::from_child(&capture.child), Signal::CONT).unwrap();
     capture.until("FROM carts", 1).await;
+    // It is stopped before its next dump.
+    run(&mut client, "SELECT 1").await;
     let (output, _folder) = capture.stop(Signal::INT);
-    assert!(said(&output).contains("11,001 statements and"), "{}", said(&output));
+    assert!(said(&output).contains("11,002 statements and"), "{}", said(&output));
 }
 
 pub async fn run_drains_a_buffer_that_is_on_and_samples_one_that_is_not() {

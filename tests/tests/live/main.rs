@@ -61,7 +61,7 @@ fn main() {
         capture::an_edit_that_someone_makes_meanwhile_is_not_loaded,
         capture::it_goes_on_through_a_hang_and_a_restart,
         capture::what_overflows_the_buffer_is_counted_and_reaches_the_verdict,
-        capture::a_burst_beyond_the_tables_default_size_is_not_lost,
+        capture::neither_a_large_burst_nor_the_last_statement_is_lost,
         capture::run_drains_a_buffer_that_is_on_and_samples_one_that_is_not,
         top::a_chain_crosses_three_proxies_over_tls,
     ];
