@@ -44,6 +44,16 @@
 //!
 //! Any future here may be dropped at any await. An open transaction is then rolled back before
 //! its connection is used again, and a connection that was in mid-statement is closed.
+//!
+//! # Statements with no tag
+//!
+//! A function that takes sqlx's `Acquire` works, but its statements carry no tag. That trait must
+//! hand out sqlx's own `MySqlConnection`, which has no hook for changing a statement's text.
+//!
+//! The sidecar charges a whole transaction to the tag of its BEGIN. So such statements count for the
+//! right tag if the function is given a [`Transaction`], or calls `begin` on what it is given. If it
+//! calls `acquire` outside a transaction, they count as untagged. To tag each statement, let the
+//! function take an `Executor` or a `&mut` [`Connection`].
 
 #![expect(clippy::disallowed_types, reason = "this is the layer that tags raw connections")]
 
