@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::design::{Design, Running};
-use crate::load::{self, Figures, Workload};
+use tokio::task::block_in_place;
+
+use crate::design::{Design, Keeper, Seller};
+use crate::load::{self, Figures, Period, Workload};
 use crate::servers::{Route, Servers};
-use crate::setting;
+use crate::{processes, profile, setting};
 
 /// A design with one transaction per request gets whichever of these serves it best.
 const CONNECTIONS: [usize; 3] = [4, 24, 64];
@@ -62,7 +64,7 @@ impl<'s> Bench<'s> {
     /// The engine's rate in each period of one long run.
     pub async fn endure(&self, workload: Workload, periods: usize, length: Duration) -> Vec<f64> {
         println!("\nOne hot item, each reserve then claimed, in periods of {length:?}");
-        let found = self.once(Design::Engine(1), 0, workload, periods, length).await;
+        let found = self.once(Design::Engine, 0, workload, periods, length).await;
         for Figures { rate, p99, .. } in &found {
             println!("  {rate:.0} per second, with a p99 of {:.2} ms", p99 * 1e3);
         }
@@ -97,17 +99,39 @@ impl<'s> Bench<'s> {
     ) -> Vec<Figures> {
         let shop = self.servers.open(self.route).await;
         workload.stock.load(&shop.db, design.has_pool()).await;
-        let running = Running::start(design, connections, &shop.url).await;
+        let keeper = Keeper::start(design, &shop.url).await;
+        let mut seller = None;
+        if workload.processes == 1 {
+            seller = Some(Seller::start(design, connections, &shop.url).await);
+        }
         let snapshot = shop.db.session("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ");
         let mut snapshot = snapshot.await;
         if workload.snapshot {
             let begin = sqlx::raw_sql("START TRANSACTION WITH CONSISTENT SNAPSHOT");
             begin.execute(&mut snapshot).await.unwrap();
         }
-        let (figures, sold) = load::run(&running, workload, periods, length).await;
+        profile::start(&shop.db).await;
+        let (periods, sold) = match &seller {
+            Some(seller) => load::buy(seller, workload, periods, length).await,
+            None => {
+                let (period, sold) =
+                    block_in_place(|| processes::run(design, workload, &shop.url, length));
+                (vec![period], sold)
+            }
+        };
         drop(snapshot);
-        running.check_and_stop(&shop.db, sold, workload.claim).await;
+        if design == Design::Engine {
+            profile::print(&shop.db, sold).await;
+        }
+        match &seller {
+            Some(Seller::Redis(baseline)) => baseline.check(sold, workload.claim),
+            _ => keeper.check(&shop.db, sold, workload.claim).await,
+        }
+        if let Some(seller) = seller {
+            seller.stop().await;
+        }
+        keeper.stop().await;
         shop.close().await;
-        figures
+        periods.into_iter().map(Period::figures).collect()
     }
 }

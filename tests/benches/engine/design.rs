@@ -1,17 +1,17 @@
 //! The designs that are compared, behind one interface.
 
 use holdtime_engine::inventory::{Claim, Error, Inventory, Options, Refusal};
+use serde::{Deserialize, Serialize};
 
 use crate::baseline::{InMySql, InRedis, Source};
 use crate::rig::{Database, HOUR, SHOP, line};
 
-/// The numbers are of instances that share nothing but the database, as processes would.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Design {
-    Engine(usize),
+    Engine,
     Published,
     Counter,
-    CoalescedCounter(usize),
+    CoalescedCounter,
     Redis,
 }
 
@@ -23,7 +23,7 @@ pub struct Cart {
 
 impl Design {
     pub fn has_pool(self) -> bool {
-        matches!(self, Self::Engine(_) | Self::Published)
+        matches!(self, Self::Engine | Self::Published)
     }
 
     pub fn is_one_by_one(self) -> bool {
@@ -32,12 +32,10 @@ impl Design {
 
     pub fn name(self, connections: usize) -> String {
         match self {
-            Self::Engine(1) => "engine".to_owned(),
-            Self::Engine(instances) => format!("engine x {instances}"),
+            Self::Engine => "engine".to_owned(),
             Self::Published => format!("published, {connections} connections"),
             Self::Counter => format!("counter, {connections} connections"),
-            Self::CoalescedCounter(1) => "coalesced counter".to_owned(),
-            Self::CoalescedCounter(instances) => format!("coalesced counter x {instances}"),
+            Self::CoalescedCounter => "coalesced counter".to_owned(),
             Self::Redis => "Redis counter".to_owned(),
         }
     }
@@ -51,6 +49,29 @@ pub enum Seller {
 }
 
 impl Seller {
+    /// `connections` is for a design with one transaction per request.
+    pub async fn start(design: Design, connections: usize, url: &str) -> Self {
+        let in_mysql = async |source, connections, batch| {
+            Self::MySql(InMySql::start(url, source, connections, batch).await)
+        };
+        match design {
+            Design::Engine => {
+                Self::Engine(Inventory::connect(url, Options::default()).await.unwrap())
+            }
+            Design::Published => in_mysql(Source::Pool, connections, 1).await,
+            Design::Counter => in_mysql(Source::Counter, connections, 1).await,
+            // The engine's own limits.
+            Design::CoalescedCounter => in_mysql(Source::Counter, 2, 64).await,
+            Design::Redis => Self::Redis(InRedis::start().await),
+        }
+    }
+
+    pub async fn stop(self) {
+        if let Self::Engine(engine) = self {
+            engine.close().await;
+        }
+    }
+
     /// Gives `false` if the cart is sold out.
     pub async fn reserve(&self, cart: Cart) -> bool {
         match self {
@@ -75,59 +96,25 @@ impl Seller {
     }
 }
 
-pub struct Running {
-    sellers: Vec<Seller>,
-    /// The engine itself, or one that only sweeps for a baseline.
-    keeper: Inventory,
-}
+/// An engine that sells nothing. It sweeps for a baseline, and audits every design.
+pub struct Keeper(Inventory);
 
-impl Running {
-    pub async fn start(design: Design, connections: usize, url: &str) -> Self {
+impl Keeper {
+    pub async fn start(design: Design, url: &str) -> Self {
         let mut options = Options::default();
-        options.replenisher = matches!(design, Design::Engine(_));
-        let connect = async || Inventory::connect(url, options.clone()).await.unwrap();
-        let (keeper, mut sellers) = (connect().await, Vec::new());
-        match design {
-            Design::Engine(instances) => {
-                sellers.push(Seller::Engine(keeper.clone()));
-                for _ in 1..instances {
-                    sellers.push(Seller::Engine(connect().await));
-                }
-            }
-            Design::Published | Design::Counter => {
-                let source = if design.has_pool() { Source::Pool } else { Source::Counter };
-                sellers.push(Seller::MySql(InMySql::start(url, source, connections, 1).await));
-            }
-            // The engine's own limits.
-            Design::CoalescedCounter(instances) => {
-                for _ in 0..instances {
-                    sellers.push(Seller::MySql(InMySql::start(url, Source::Counter, 2, 64).await));
-                }
-            }
-            Design::Redis => sellers.push(Seller::Redis(InRedis::start().await)),
-        }
-        Self { sellers, keeper }
-    }
-
-    pub fn seller(&self, client: usize) -> Seller {
-        self.sellers[client % self.sellers.len()].clone()
+        (options.replenisher, options.sweeper) = (false, design != Design::Engine);
+        Self(Inventory::connect(url, options).await.unwrap())
     }
 
     /// A design counts only if it stored what its clients were told, and passes the engine's audit.
-    pub async fn check_and_stop(self, db: &Database, reservations: u64, are_claimed: bool) {
-        if let Seller::Redis(baseline) = &self.sellers[0] {
-            baseline.check(reservations, are_claimed);
-        } else {
-            let state = if are_claimed { "claimed" } else { "held" };
-            let stored = db.count(&format!("reservation_records WHERE state = '{state}'")).await;
-            let audit = self.keeper.audit().await.unwrap();
-            assert_eq!((stored as u64, audit.breach_count), (reservations, 0), "{audit:#?}");
-        }
-        for seller in self.sellers {
-            if let Seller::Engine(engine) = seller {
-                engine.close().await;
-            }
-        }
-        self.keeper.close().await;
+    pub async fn check(&self, db: &Database, reservations: u64, are_claimed: bool) {
+        let state = if are_claimed { "claimed" } else { "held" };
+        let stored = db.count(&format!("reservation_records WHERE state = '{state}'")).await;
+        let audit = self.0.audit().await.unwrap();
+        assert_eq!((stored as u64, audit.breach_count), (reservations, 0), "{audit:#?}");
+    }
+
+    pub async fn stop(self) {
+        self.0.close().await;
     }
 }

@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 use crate::connection_time;
-use crate::design::{Cart, Running};
+use crate::design::{Cart, Seller};
 use crate::stock::Stock;
 
 const WARM_UP: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Workload {
     pub stock: Stock,
     pub lines: u64,
@@ -18,6 +20,18 @@ pub struct Workload {
     pub clients: usize,
     /// Another connection keeps one open, so that InnoDB cannot purge.
     pub snapshot: bool,
+    /// The clients are divided among this many.
+    pub processes: usize,
+}
+
+/// What was seen in one period. Times are in seconds.
+#[derive(Serialize, Deserialize)]
+pub struct Period {
+    length: f64,
+    latencies: Vec<f64>,
+    connection_time: f64,
+    /// Of the whole machine: clients, proxy, server and kernel.
+    cpu_time: f64,
 }
 
 /// Times are in seconds, for one reserve with its claim.
@@ -27,36 +41,70 @@ pub struct Figures {
     pub p50: f64,
     pub p99: f64,
     pub connection_time: f64,
-    /// Of the whole machine: clients, proxy, server and kernel.
     pub cpu_time: f64,
 }
 
-/// Gives the figures of each period, and how many reservations there must now be.
-pub async fn run(
-    running: &Running,
+impl Period {
+    /// Adds what another process saw at the same time.
+    pub fn and(mut self, other: Self) -> Self {
+        self.latencies.extend(other.latencies);
+        self.connection_time += other.connection_time;
+        self
+    }
+
+    pub fn figures(mut self) -> Figures {
+        self.latencies.sort_by(f64::total_cmp);
+        let count = self.latencies.len();
+        Figures {
+            rate: count as f64 / self.length,
+            p50: self.latencies[count / 2],
+            p99: self.latencies[count * 99 / 100],
+            connection_time: self.connection_time / count as f64,
+            cpu_time: self.cpu_time / count as f64,
+        }
+    }
+}
+
+/// Runs one process's clients. Gives each period, and how many reservations they made.
+pub async fn buy(
+    seller: &Seller,
     workload: Workload,
     periods: usize,
     length: Duration,
-) -> (Vec<Figures>, u64) {
-    let held = workload.stock.hold_all(running).await;
-    let (start, next) = (Instant::now() + WARM_UP, Arc::new(AtomicU64::new(0)));
+) -> (Vec<Period>, u64) {
+    let (seller, process) = (seller.clone(), std::process::id());
+    run(workload.clients / workload.processes, periods, length, move |number| {
+        let seller = seller.clone();
+        async move {
+            let items = workload.stock.items(number, workload.lines);
+            let key = format!("cart-{process}-{number}");
+            assert!(seller.reserve(Cart { key: key.clone(), items }).await, "{key}");
+            if workload.claim {
+                seller.claim(key).await;
+            }
+        }
+    })
+    .await
+}
+
+/// Gives each period, and how many requests were sent. Each request gets a number of its own.
+pub async fn run<F: Future<Output = ()> + Send>(
+    clients: usize,
+    periods: usize,
+    length: Duration,
+    request: impl Fn(u64) -> F + Clone + Send + 'static,
+) -> (Vec<Period>, u64) {
+    let (start, next) = (Instant::now() + WARM_UP.min(length), Arc::new(AtomicU64::new(0)));
     let end = start + length * periods as u32;
-    let clients: Vec<_> = (0..workload.clients)
-        .map(|client| {
-            let (seller, next) = (running.seller(client), Arc::clone(&next));
+    let clients: Vec<_> = (0..clients)
+        .map(|_| {
+            let (request, next) = (request.clone(), Arc::clone(&next));
             tokio::spawn(async move {
                 let mut answers = Vec::new();
                 while let sent = Instant::now()
                     && sent < end
                 {
-                    let number = next.fetch_add(1, Ordering::Relaxed);
-                    let items = workload.stock.items(number, workload.lines);
-                    let key = format!("cart-{number}");
-                    let is_held = seller.reserve(Cart { key: key.clone(), items }).await;
-                    assert_eq!(is_held, held.is_none(), "{key}");
-                    if workload.claim {
-                        seller.claim(key).await;
-                    }
+                    request(next.fetch_add(1, Ordering::Relaxed)).await;
                     answers.push((Instant::now(), sent.elapsed()));
                 }
                 answers
@@ -73,20 +121,16 @@ pub async fn run(
     for client in clients {
         answers.extend(client.await.unwrap());
     }
-    answers.sort_by_key(|(_, latency)| *latency);
-    let figures = marks.array_windows().map(|&[(from, before, busy_before), (to, after, busy)]| {
+    let periods = marks.array_windows().map(|&[(from, before, busy_before), (to, after, busy)]| {
         let within = answers.iter().filter(|(at, _)| (from..to).contains(at));
-        let latencies: Vec<f64> = within.map(|(_, latency)| latency.as_secs_f64()).collect();
-        let count = latencies.len();
-        Figures {
-            rate: count as f64 / (to - from).as_secs_f64(),
-            p50: latencies[count / 2],
-            p99: latencies[count * 99 / 100],
-            connection_time: (after - before).as_secs_f64() / count as f64,
-            cpu_time: (busy - busy_before) / count as f64,
+        Period {
+            length: (to - from).as_secs_f64(),
+            latencies: within.map(|(_, latency)| latency.as_secs_f64()).collect(),
+            connection_time: (after - before).as_secs_f64(),
+            cpu_time: busy - busy_before,
         }
     });
-    (figures.collect(), held.unwrap_or(answers.len() as u64))
+    (periods.collect(), answers.len() as u64)
 }
 
 fn busy_seconds() -> f64 {

@@ -1,8 +1,7 @@
 //! What is on sale, at location 1 of shop 1.
 
-use futures_util::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
 
-use crate::design::{Cart, Running};
 use crate::rig::Database;
 
 pub const POOL_CAP: u64 = 1000;
@@ -12,13 +11,11 @@ pub const PLENTY: u64 = 1_000_000_000;
 const UNITS_PER_ITEM: u64 = 15;
 const PLACE: &str = "shop_id, inventory_item_id, inventory_group_id";
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Stock {
     /// One item that never runs out.
     Hot,
     Catalogue,
-    /// One item, with each of these units held by a reservation of its own.
-    AllHeld(u64),
 }
 
 impl Stock {
@@ -27,7 +24,6 @@ impl Stock {
         let (items, units) = match self {
             Self::Hot => (1, PLENTY),
             Self::Catalogue => (ITEMS, UNITS_PER_ITEM),
-            Self::AllHeld(units) => (1, units),
         };
         let pooled = if has_pool { units.min(POOL_CAP) } else { 0 };
         db.run(&format!(
@@ -45,17 +41,6 @@ impl Stock {
                  FROM reservation_stock STRAIGHT_JOIN numbers WHERE n <= {pooled}"
         ))
         .await;
-    }
-
-    /// Sells out, if that is the workload, and gives the number of holds.
-    pub async fn hold_all(self, running: &Running) -> Option<u64> {
-        let Self::AllHeld(units) = self else { return None };
-        let hold = async |number| {
-            let cart = Cart { key: format!("early-{number}"), items: vec![0] };
-            assert!(running.seller(0).reserve(cart).await);
-        };
-        stream::iter(0..units).for_each_concurrent(128, hold).await;
-        Some(units)
     }
 
     /// The sorted items of the cart with this number. They are dealt evenly, in a scattered order.

@@ -14,7 +14,7 @@ use crate::stock::{ITEMS, Stock};
 use crate::targets::at_most;
 
 /// Each has new connections, since MySQL's threads differ by more than tagging costs.
-const ROUNDS: usize = 101;
+const ROUNDS: usize = 41;
 const TURNS: usize = 20;
 const QUERIES_PER_TURN: usize = 50;
 
