@@ -150,8 +150,8 @@ pub(crate) fn worker_error(worker: &'static str) {
     counter!(WORKER_ERRORS, "worker" => worker).increment(1);
 }
 
-pub(crate) fn replica_fallback() {
-    counter!(FALLBACKS).increment(1);
+pub(crate) fn replica_fallbacks(reads: usize) {
+    counter!(FALLBACKS).increment(reads as u64);
 }
 
 pub(crate) fn response(route: String, status: u16) {

@@ -105,7 +105,7 @@ impl BothStores {
             all.extend(match side {
                 Side::Legacy => retry(|| self.legacy.counts(items)).await?,
                 Side::MySql => {
-                    retry(|| async { Ok(counts::of_items(&pool, items).await?) }).await?
+                    retry(|| async { Ok(counts::of_items(&pool, items, &[]).await?) }).await?
                 }
             });
         }

@@ -39,6 +39,7 @@ pub(crate) struct Database {
     claims: Arc<Coalescer<(), Transition, Step>>,
     copies: Arc<Coalescer<(), Duplicate, Taken>>,
     slow_copies: Arc<Coalescer<Place, Duplicate, Taken>>,
+    reads: Arc<Coalescer<(), Vec<Item>, Availability>>,
     workers: Mutex<JoinSet<()>>,
 }
 
@@ -53,6 +54,12 @@ impl Database {
             claims: coalescer("claim", LANES, &store, settle::claim_together),
             copies: coalescer("copy", LANES, &store, copy::without_stock),
             slow_copies: coalescer("copy_slow", 1, &store, copy::with_stock),
+            reads: coalescer(
+                "availability",
+                store.readers.available_permits(),
+                &store,
+                availability::read,
+            ),
             workers: Mutex::new(workers::start(&store)),
             store,
         })
@@ -136,7 +143,9 @@ impl Backend for Database {
     }
 
     fn availability<'a>(&'a self, items: &'a [Item]) -> BoxFuture<'a, Result<Availability, Error>> {
-        availability::read(&self.store, items).boxed()
+        // Reads need not take turns, so each is on a row of its own.
+        let ticket = Ticket { queue: (), row: RowId(fastrand::u128(..)), weight: items.len() };
+        self.reads.submit(ticket, Arc::new(items.to_vec())).boxed()
     }
 }
 

@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::Error;
 use super::tables::cutover;
+use super::tables::sql::Select;
 use crate::tagging::{Pool, Transaction};
 
 /// The row's name in `reservation_cutover`.
@@ -34,9 +35,35 @@ impl Fence {
 
     /// Locks the row until the transaction ends, and fails if this process may not write.
     pub(super) async fn pass(&self, tx: &mut Transaction<'_>) -> Result<(), Error> {
-        let row = cutover::share(tx, ROW).await?;
+        self.admit(cutover::share(ROW).run(tx).await?)
+    }
+
+    /// Keeps a new transaction from being used until it has passed.
+    pub(super) fn guard(&self, tx: Transaction<'static>) -> Unfenced<'_> {
+        Unfenced { fence: self, tx }
+    }
+
+    fn admit(&self, row: Option<String>) -> Result<(), Error> {
         let refusal = refusal(row.as_deref(), self.0.load(Ordering::Relaxed))?;
         refusal.map_or(Ok(()), |reason| Err(Error::unavailable(reason)))
+    }
+}
+
+/// A transaction that has begun, and has not passed the fence yet.
+pub(super) struct Unfenced<'f> {
+    fence: &'f Fence,
+    tx: Transaction<'static>,
+}
+
+impl Unfenced<'_> {
+    /// Passes the fence and then runs the transaction's first read, in one round trip.
+    pub(super) async fn pass_and<T>(
+        mut self,
+        first: Select<'_, T>,
+    ) -> Result<(Transaction<'static>, T), Error> {
+        let (row, found) = cutover::share(ROW).run_before(&mut self.tx, first).await?;
+        self.fence.admit(row)?;
+        Ok((self.tx, found))
     }
 }
 

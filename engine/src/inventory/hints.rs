@@ -1,11 +1,11 @@
-//! What this process has lately seen of each pool. Hints save work; no answer depends on them.
+//! What this process has lately seen of each pool. Hints save work; no unit is granted on them.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
-use super::model::ids::Place;
+use super::model::ids::{Item, Place};
 use super::model::stock::Counts;
 
 const MAX_PLACES: usize = 100_000;
@@ -21,7 +21,10 @@ struct Seen {
     pools: HashMap<Place, Hint>,
     draining: BTreeSet<Place>,
     more_stock: BTreeSet<Place>,
+    /// At their last count.
     crowded: BTreeSet<Place>,
+    /// Their running totals were relied on, and the sweeper has not checked them since.
+    unchecked: BTreeSet<Place>,
 }
 
 /// Why a pool may need a refill.
@@ -71,18 +74,31 @@ impl Hints {
         draining.into_iter().chain(seen.more_stock.pop_first()).collect()
     }
 
-    /// Notes the places whose running totals were relied on, for the sweeper to check.
+    /// Notes which places had their running totals relied on, for the next read and for the sweeper.
     pub(super) fn note_crowded(&self, counts: &Counts) {
-        for (&place, _) in counts.iter().filter(|(_, count)| count.is_crowded) {
-            let crowded = &mut self.seen().crowded;
-            if crowded.len() < MAX_PLACES {
-                crowded.insert(place);
+        let Seen { crowded, unchecked, .. } = &mut *self.seen();
+        for (&place, count) in counts {
+            if !count.is_crowded {
+                crowded.remove(&place);
+                continue;
+            }
+            if crowded.len() >= MAX_PLACES {
+                crowded.clear();
+            }
+            crowded.insert(place);
+            if unchecked.len() < MAX_PLACES {
+                unchecked.insert(place);
             }
         }
     }
 
-    pub(super) fn take_crowded(&self) -> BTreeSet<Place> {
-        std::mem::take(&mut self.seen().crowded)
+    pub(super) fn crowded_among(&self, items: &[Item]) -> Vec<Place> {
+        let seen = self.seen();
+        items.iter().flat_map(|&item| seen.crowded.range(Place::all_of(item))).copied().collect()
+    }
+
+    pub(super) fn take_unchecked(&self) -> BTreeSet<Place> {
+        std::mem::take(&mut self.seen().unchecked)
     }
 
     pub(super) async fn refill_wanted(&self) {

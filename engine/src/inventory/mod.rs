@@ -24,9 +24,9 @@
 //! # Ok(()) }
 //! ```
 
-// A request goes from `handle` through `admission` to `database`, and for reserves and claims
-// through `coalesce`, to one of the `flows`. A flow asks `model` what to do, and `tables` to do it.
-// A `backend::Router` may stand before `database`.
+// A request goes from `handle` through `admission` to `database`, and for reserves, claims and
+// availability through `coalesce`, to one of the `flows`. A flow asks `model` what to do, and
+// `tables` to do it. A `backend::Router` may stand before `database`.
 mod admission;
 pub(crate) mod backend;
 mod coalesce;

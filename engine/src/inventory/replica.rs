@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::model::ids::Item;
+use super::model::ids::{Item, Place};
 use super::model::stock::Counts;
 use super::tables::counts;
 use super::tables::sql::Stale;
@@ -27,12 +27,19 @@ impl Replica {
         self.pool.close().await;
     }
 
-    pub(crate) async fn read(&self, items: &[Item], limit: Duration) -> Option<Counts> {
+    pub(crate) async fn read(
+        &self,
+        items: &[Item],
+        crowded: &[Place],
+        limit: Duration,
+    ) -> Option<Counts> {
         if self.failed.within(REST) {
             return None;
         }
         let error =
-            match tokio::time::timeout(limit, counts::of_items(Stale(&self.pool), items)).await {
+            match tokio::time::timeout(limit, counts::of_items(Stale(&self.pool), items, crowded))
+                .await
+            {
                 Ok(Ok(counts)) => return Some(counts),
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => format!("no answer in {limit:?}"),

@@ -7,7 +7,7 @@ use sqlx::AssertSqlSafe;
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::cursors::Cursors;
-use super::fence::Fence;
+use super::fence::{Fence, Unfenced};
 use super::hints::{Hints, Why};
 use super::lock_queue::LockQueue;
 use super::model::reservation::{Record, State};
@@ -115,13 +115,19 @@ impl Store {
         Ok(tx)
     }
 
+    /// The same with one round trip less, for the transactions that most requests take.
+    pub(super) async fn begin_unfenced(&self, tag: Tag) -> Result<Unfenced<'_>, Error> {
+        Ok(self.fence.guard(self.begin_upkeep(tag).await?))
+    }
+
     /// Begins a transaction that takes locks and decides nothing, such as a refill.
     pub(super) async fn begin_upkeep(&self, tag: Tag) -> Result<Transaction<'static>, Error> {
-        let is_proxied = self.is_proxied().await?;
-        let mut tx = self.pool(tag).begin().await?;
-        if is_proxied {
-            sessions::enter(&mut tx, self.max_idle_seconds()).await?;
+        if !self.is_proxied().await? {
+            return Ok(self.pool(tag).begin_queued().await?);
         }
+        // BEGIN goes alone: a proxy picks the transaction's server by the text that opens it.
+        let mut tx = self.pool(tag).begin().await?;
+        sessions::enter(&mut tx, self.max_idle_seconds()).await?;
         Ok(tx)
     }
 

@@ -25,6 +25,8 @@ pub struct Connection {
     open_levels: u32,
     /// A level whose guard was dropped: it is rolled back before the next statement.
     abandoned: Option<Level>,
+    /// Statements of the innermost level that wait to share a round trip with a later one.
+    queued: Vec<String>,
 }
 
 /// A transaction, at depth 0, or a savepoint in it.
@@ -36,7 +38,8 @@ pub(super) struct Level {
 
 impl Connection {
     pub(super) fn new(lease: Lease) -> Self {
-        Self { lease, acquired: Moment::now(), isolation: None, open_levels: 0, abandoned: None }
+        let (acquired, queued) = (Moment::now(), Vec::new());
+        Self { lease, acquired, isolation: None, open_levels: 0, abandoned: None, queued }
     }
 
     /// Begins a transaction, or sets a savepoint in the one that is open.
@@ -61,6 +64,15 @@ impl Connection {
         Ok(level)
     }
 
+    /// Begins a transaction on a connection that is fresh from the pool, with BEGIN left queued.
+    #[cfg(feature = "inventory")]
+    pub(super) fn queue_begin(&mut self) -> Level {
+        self.queued.push("BEGIN".to_owned());
+        self.isolation = self.lease.usual_isolation();
+        (self.lease.in_transaction, self.open_levels) = (true, 1);
+        Level { depth: 0, tag: self.lease.tag.clone() }
+    }
+
     pub(super) async fn commit_level(&mut self, level: &Level) -> Result<(), Error> {
         self.ready().await?;
         match level.depth {
@@ -74,10 +86,19 @@ impl Connection {
     pub(super) fn abandon_level(&mut self, level: Level) {
         self.open_levels = level.depth;
         self.abandoned = Some(level);
+        self.queued.clear();
     }
 
-    /// Rolls back an abandoned level, and gives the next statement's tag.
+    /// Does all that was left for later, and gives the next statement's tag.
     pub(super) async fn ready(&mut self) -> Result<Tag, Error> {
+        let tag = self.undo_abandoned().await?;
+        if !self.queued.is_empty() {
+            self.lease.run_all(&tag, std::mem::take(&mut self.queued)).await?;
+        }
+        Ok(tag)
+    }
+
+    async fn undo_abandoned(&mut self) -> Result<Tag, Error> {
         match self.abandoned.take() {
             Some(Level { depth: 0, tag }) => self.lease.rollback(&tag).await,
             Some(level) => {
@@ -92,6 +113,37 @@ impl Connection {
     async fn savepoint(&mut self, verb: &str, level: &Level) -> Result<(), Error> {
         let sql = format!("{verb} holdtime_{}", level.depth);
         self.lease.command(&level.tag, AssertSqlSafe(sql)).await
+    }
+}
+
+/// Several statements in one round trip. MySQL runs them in order, and stops at the first that fails.
+#[cfg(feature = "inventory")]
+impl Connection {
+    /// Far below `max_allowed_packet`.
+    const MAX_QUEUED_BYTES: usize = 256 << 10;
+
+    /// Leaves a transaction's write to be sent with its next read, or else before any other
+    /// statement, COMMIT included. If the write fails, that call fails.
+    pub(crate) async fn queue(&mut self, write: String) -> Result<(), Error> {
+        self.queued.push(write);
+        if self.queued.iter().map(String::len).sum::<usize>() > Self::MAX_QUEUED_BYTES {
+            self.ready().await?;
+        }
+        Ok(())
+    }
+
+    /// Sends what is queued and then these reads. Gives the rows of each read.
+    pub(crate) async fn read<const N: usize>(
+        &mut self,
+        reads: [String; N],
+    ) -> Result<[Vec<MySqlRow>; N], Error> {
+        let tag = self.undo_abandoned().await?;
+        let mut statements = std::mem::take(&mut self.queued);
+        let writes = statements.len();
+        statements.extend(reads);
+        let results = self.lease.run_all(&tag, statements).await?.into_iter().skip(writes);
+        let lost = |_| Error::Protocol("the results do not match the statements".to_owned());
+        Vec::from_iter(results).try_into().map_err(lost)
     }
 }
 
@@ -153,8 +205,7 @@ impl<'c> Executor<'c> for &'c mut Connection {
     }
 }
 
-/// `Acquire` hands out sqlx's own connection, whose statements carry no tag. In a transaction they
-/// still count for the tag of its BEGIN.
+/// Statements sent this way [carry no tag](super#statements-with-no-tag).
 impl<'c> Acquire<'c> for &'c mut Connection {
     type Database = MySql;
     type Connection = &'c mut MySqlConnection;

@@ -10,7 +10,8 @@ use futures_util::{StreamExt, TryStreamExt};
 use sqlx::mysql::{MySqlQueryResult, MySqlRow, MySqlStatement};
 use sqlx::pool::PoolConnection;
 use sqlx::{
-    Connection, Describe, Either, Error, Executor, MySql, MySqlConnection, SqlSafeStr, SqlStr,
+    AssertSqlSafe, Connection, Describe, Either, Error, Executor, MySql, MySqlConnection,
+    SqlSafeStr, SqlStr,
 };
 use tracing::{Instrument, Span};
 
@@ -70,7 +71,29 @@ impl Lease {
     }
 
     pub(super) fn run(&mut self, tag: &Tag, statement: Statement) -> Results<'_> {
-        let statement = statement.tagged(tag, self.shared.placement);
+        self.send(tag, statement.tagged(tag, self.shared.placement))
+    }
+
+    /// Runs the statements in one round trip, each with the tag. Gives the rows of each.
+    pub(super) async fn run_all(
+        &mut self,
+        tag: &Tag,
+        statements: Vec<String>,
+    ) -> Result<Vec<Vec<MySqlRow>>, Error> {
+        let tagged =
+            Vec::from_iter(statements.iter().map(|it| self.shared.placement.apply(tag, it)));
+        let mut results = self.send(tag, Statement::text(AssertSqlSafe(tagged.join("; "))));
+        let (mut finished, mut rows) = (Vec::new(), Vec::new());
+        while let Some(step) = results.try_next().await? {
+            match step {
+                Either::Left(_) => finished.push(std::mem::take(&mut rows)),
+                Either::Right(row) => rows.push(row),
+            }
+        }
+        Ok(finished)
+    }
+
+    fn send(&mut self, tag: &Tag, statement: Statement) -> Results<'_> {
         let mut results = Box::pin(try_stream! {
             self.start()?;
             let Self { connection, health, unfinished, shared, .. } = self;

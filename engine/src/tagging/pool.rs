@@ -67,6 +67,12 @@ impl Pool {
         Transaction::begin_on(self.acquire().await?, Some(isolation)).await
     }
 
+    /// Begins a transaction whose BEGIN shares the round trip of its first read.
+    #[cfg(feature = "inventory")]
+    pub(crate) async fn begin_queued(&self) -> Result<Transaction<'static>, Error> {
+        Ok(Transaction::queue_on(self.acquire().await?))
+    }
+
     /// Waits for the connections in use, and closes them all.
     pub async fn close(&self) {
         self.shared.connections.close().await;
@@ -82,8 +88,7 @@ impl Pool {
     }
 }
 
-/// `Acquire` hands out sqlx's own connection, whose statements carry no tag. `begin` tags its
-/// BEGIN, and the whole transaction counts for that tag.
+/// Statements sent this way [carry no tag](super#statements-with-no-tag).
 impl<'a> Acquire<'a> for &'_ Pool {
     type Database = MySql;
     type Connection = PoolConnection<MySql>;

@@ -50,6 +50,12 @@ impl Transaction<'_> {
         Ok(Transaction { connection: Source::Owned(connection), level })
     }
 
+    #[cfg(feature = "inventory")]
+    pub(super) fn queue_on(mut connection: Box<Connection>) -> Transaction<'static> {
+        let level = Some(connection.queue_begin());
+        Transaction { connection: Source::Owned(connection), level }
+    }
+
     /// Sets a savepoint. Committing its guard releases it, and rolling back returns to it.
     pub async fn begin(&mut self) -> Result<Transaction<'_>, Error> {
         Connection::begin(self).await
@@ -150,7 +156,7 @@ impl<'c> Executor<'c> for &'c mut Transaction<'_> {
     }
 }
 
-/// As for a [`Connection`].
+/// Statements sent this way [carry no tag](super#statements-with-no-tag).
 impl<'c> Acquire<'c> for &'c mut Transaction<'_> {
     type Database = MySql;
     type Connection = &'c mut MySqlConnection;

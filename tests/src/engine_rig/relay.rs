@@ -1,5 +1,6 @@
 //! A TCP relay to the real server, which can break a connection at its COMMIT, or stall.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -15,9 +16,13 @@ pub enum Cut {
     Answer,
 }
 
+/// By the first tag in each request.
+type RoundTrips = Arc<Mutex<HashMap<String, usize>>>;
+
 pub struct Relay {
     pub url: String,
     next: Arc<Mutex<Option<Cut>>>,
+    round_trips: RoundTrips,
     flows: watch::Sender<bool>,
     server: watch::Sender<(String, u16)>,
 }
@@ -33,15 +38,22 @@ impl Relay {
             url.set_query(Some("ssl-mode=disabled"));
         }
         let (next, (flows, flowing)) = (Arc::default(), watch::channel(true));
-        let cut = Arc::clone(&next);
+        let round_trips = RoundTrips::default();
+        let (cut, counts) = (Arc::clone(&next), Arc::clone(&round_trips));
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 let address = address.borrow().clone();
                 let Ok(server) = TcpStream::connect(address).await else { continue };
-                tokio::spawn(carry(client, server, Arc::clone(&cut), flowing.clone()));
+                tokio::spawn(carry(
+                    client,
+                    server,
+                    Arc::clone(&cut),
+                    Arc::clone(&counts),
+                    flowing.clone(),
+                ));
             }
         });
-        Self { url: url.into(), next, flows, server }
+        Self { url: url.into(), next, round_trips, flows, server }
     }
 
     /// New connections go to this server, as after a change in DNS.
@@ -62,6 +74,10 @@ impl Relay {
         *self.next.lock().unwrap() = Some(cut);
     }
 
+    pub fn round_trips(&self, tag: &str) -> usize {
+        self.round_trips.lock().unwrap().get(tag).copied().unwrap_or(0)
+    }
+
     pub fn has_cut(&self) -> bool {
         self.next.lock().unwrap().is_none()
     }
@@ -75,6 +91,7 @@ async fn carry(
     mut client: TcpStream,
     mut server: TcpStream,
     next: Arc<Mutex<Option<Cut>>>,
+    round_trips: RoundTrips,
     mut flowing: watch::Receiver<bool>,
 ) -> std::io::Result<()> {
     client.set_nodelay(true).and(server.set_nodelay(true))?;
@@ -84,9 +101,13 @@ async fn carry(
         tokio::select! {
             length = client.read(&mut request) => {
                 let request = &request[..length?];
+                let text = String::from_utf8_lossy(request);
+                if let Some((_, rest)) = text.split_once("conn_tag:") {
+                    let tag = rest.split(' ').next().unwrap().to_owned();
+                    *round_trips.lock().unwrap().entry(tag).or_default() += 1;
+                }
                 // Reads have transactions too, and only one that has written is cut.
-                wrote = !request.ends_with(b"*/ BEGIN")
-                    && (wrote || request.windows(9).any(|bytes| bytes == b"*/ INSERT"));
+                wrote = text.contains("*/ INSERT") || wrote && !text.contains("*/ BEGIN");
                 if wrote && request.ends_with(b"*/ COMMIT") {
                     cut = next.lock().unwrap().take();
                 }

@@ -66,6 +66,28 @@ async fn the_figures_stay_exact_through_every_way_that_a_hold_ends() {
 }
 
 #[tokio::test]
+async fn a_place_that_was_crowded_takes_one_statement_and_hides_no_other_location() {
+    let shop = Shop::open().await;
+    shop.stock(1, 1, 105).await;
+    shop.crowd(1).await;
+    let read = async || {
+        let log = GeneralLog::start(&shop.db).await;
+        let levels = shop.availability(SHOP, &[ItemId(1)]).await.unwrap().levels;
+        let statements = log.statements().await.concat().matches("availability */ SELECT").count();
+        (Vec::from_iter(levels.iter().map(|level| level.available)), statements)
+    };
+    read().await;
+    assert_eq!(read().await, (vec![5], 1));
+    shop.stock(1, 2, 7).await;
+    assert_eq!(read().await, (vec![5, 7], 2));
+    for key in 0..40 {
+        shop.release(SHOP, &format!("0000-{key}"), &key.to_string()).await.unwrap();
+    }
+    assert_eq!(read().await, (vec![45, 7], 2));
+    assert_eq!(read().await, (vec![45, 7], 1));
+}
+
+#[tokio::test]
 async fn a_wrong_running_total_grants_no_unit_and_is_repaired() {
     let shop = Shop::open().await;
     shop.stock(1, 1, 105).await;

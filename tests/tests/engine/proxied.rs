@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use holdtime_engine::inventory::*;
+use holdtime_engine::tagging::Isolation;
 use reqwest::Method;
 use serde_json::Value;
 use sqlx::Executor;
@@ -99,6 +100,37 @@ async fn a_frozen_process_loses_its_locks_and_an_applications_transaction_does_n
     survivor.until_logged("ending the transaction of an engine process").await;
     application.execute("DO 0").await.unwrap();
     application.commit().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_write_that_fails_among_others_in_its_round_trip_undoes_them_all() {
+    let shop = Shop::open().await;
+    let proxy = ProxySql::before(&shop.db);
+    let url = proxy.as_ref().map_or(&shop.db.url, |proxy| &proxy.url);
+    let engine = Inventory::connect(url, manual()).await.unwrap();
+    shop.stock(1, 1, 10).await;
+    shop.replenish().await.unwrap();
+    shop.db.run("ALTER TABLE reservation_records ADD CHECK (reservation_key <> 'poison')").await;
+    shop.db.run("ALTER TABLE reservation_ledger ADD CHECK (request_key <> 'poison')").await;
+
+    let cart = [line(1, 1, &[1])];
+    let failed = engine.reserve(SHOP, "poison", &cart, HOUR).await;
+    assert!(matches!(failed, Err(Error::Database(_))), "{failed:?}");
+    engine.reserve(SHOP, "cart", &cart, HOUR).await.unwrap();
+    let failed = engine.claim(SHOP, "cart", "poison", Claim::all()).await;
+    assert!(matches!(failed, Err(Error::Database(_))), "{failed:?}");
+
+    // The application commits in spite of the error.
+    let pool = app().isolation(Isolation::ReadCommitted).connect(url).await.unwrap();
+    let mut tx = pool.begin().await.unwrap();
+    let failed = engine.claim_in(&mut tx, SHOP, "cart", "poison", Claim::all()).await;
+    assert!(matches!(failed, Err(Error::Database(_))), "{failed:?}");
+    tx.commit().await.unwrap();
+    assert_eq!((shop.level(1).await, shop.pooled().await), ((10, 9), 9));
+
+    engine.claim(SHOP, "cart", "payment", Claim::all()).await.unwrap();
+    assert_eq!(shop.level(1).await, (9, 9));
+    shop.assert_sound().await;
 }
 
 #[tokio::test]

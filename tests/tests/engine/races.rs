@@ -274,6 +274,26 @@ async fn concurrent_reserves_and_claims_share_transactions() {
 }
 
 #[tokio::test]
+async fn concurrent_reads_share_a_statement_and_each_gets_only_its_own_items() {
+    let shop = Shop::open().await;
+    for (item, location, on_hand) in [(1, 0, 10), (1, u64::MAX, 11), (2, 1, 20)] {
+        shop.stock(item, location, on_hand).await;
+    }
+    shop.change_stock(ShopId(2), "other", set(1, 30)).await.unwrap();
+    let read = async |(id, items): (u64, &[u64])| {
+        let items = Vec::from_iter(items.iter().copied().map(ItemId));
+        let found = shop.availability(ShopId(id), &items).await.unwrap();
+        (Vec::from_iter(found.levels.iter().map(|level| level.available)), found.never_stocked)
+    };
+    let log = GeneralLog::start(&shop.db).await;
+    let found = join_all([(1, &[1][..]), (1, &[3, 2, 1, 2]), (2, &[1, 2])].map(read)).await;
+    assert_eq!(log.statements().await.concat().matches("availability */ SELECT").count(), 1);
+    let expected =
+        [(vec![10, 11], vec![]), (vec![10, 11, 20], vec![ItemId(3)]), (vec![30], vec![ItemId(2)])];
+    assert_eq!(found, expected);
+}
+
+#[tokio::test]
 async fn a_late_claim_that_meets_its_expiry_keeps_the_lock_order() {
     let shop = Shop::open().await;
     let pool = app().isolation(Isolation::ReadCommitted).connect(&shop.db.url).await.unwrap();

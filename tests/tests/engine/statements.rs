@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use holdtime_engine::inventory::*;
-use holdtime_engine::tagging::Isolation;
+use holdtime_engine::tagging::{Isolation, Placement};
 
 use crate::rig::*;
 
@@ -209,6 +209,26 @@ async fn a_whole_cart_is_selected_in_one_statement() {
     assert_eq!(verbs, ["BEGIN", "SELECT", "(SELECT", "DELETE", "INSERT", "INSERT", "COMMIT"]);
     assert_eq!(statements[2].matches("LIMIT 2 FOR UPDATE SKIP LOCKED) UNION ALL").count(), 5);
     assert_eq!(shop.pooled().await, 40);
+}
+
+#[tokio::test]
+async fn a_reserve_and_a_claim_take_three_round_trips_each_and_tag_every_statement_in_them() {
+    let shop = Shop::open().await;
+    shop.stock(1, 1, 10).await;
+    shop.replenish().await.unwrap();
+    let (relay, mut options) = (Relay::to(&shop.db.url).await, manual());
+    options.placement = Placement::Trailing;
+    let engine = Inventory::connect(&relay.url, options).await.unwrap();
+    let log = GeneralLog::start(&shop.db).await;
+    engine.reserve(SHOP, "cart", &[line(1, 1, &[1])], HOUR).await.unwrap();
+    engine.claim(SHOP, "cart", "payment", Claim::all()).await.unwrap();
+
+    let statements = log.statements().await;
+    for (tag, expected) in [("inventory_reserve", 7), ("inventory_claim", 9)] {
+        let comment = format!(" /* conn_tag:{tag} */");
+        let tagged = statements.iter().filter(|sql| sql.ends_with(&comment));
+        assert_eq!((relay.round_trips(tag), tagged.count()), (3, expected), "{statements:#?}");
+    }
 }
 
 #[tokio::test]

@@ -35,7 +35,7 @@ impl LockedStock {
         let stocks = stock::lock(tx, &wanted.places(), Locked::Wait).await?;
         let whole = |&place| Wanted { place, from_id: None, units: wanted.at(place) };
         let pools: Vec<Wanted> = stocks.keys().map(whole).collect();
-        let pooled = units::lock(tx, &pools, &ReserveIds::default(), Locked::Wait).await?.ids;
+        let pooled = units::lock(&pools, &ReserveIds::default(), Locked::Wait).run(tx).await?.ids;
         let mut locked = Self { wanted: wanted.clone(), stocks, pooled, ..Self::default() };
         Box::pin(locked.count_and_expire(tx)).await?;
         locked.left = locked.stocks.keys().map(|&place| (place, locked.at(place))).collect();

@@ -33,7 +33,7 @@ pub(super) async fn refresh(
 /// Checks the running totals of the crowded places that this process has read lately. Only a process
 /// of an earlier release, or a change from outside, makes one wrong.
 pub(crate) async fn repair_totals(store: &Store) -> Result<(), Error> {
-    for place in store.hints.take_crowded() {
+    for place in store.hints.take_unchecked() {
         if counts::drifted(&store.pool(tags::FOLD), &[place]).await?.is_empty() {
             continue;
         }

@@ -49,9 +49,10 @@ async fn take(
     let wanted = store.cursors.choose(&demand, &store.hints);
     let keys = earlier::ids_of(open.iter().map(|(at, _)| &*orders[*at]));
 
-    let mut tx = store.begin(tags::RESERVE).await?;
+    let lock = units::lock(&wanted, &keys, Locked::Skip);
+    let tx = store.begin_unfenced(tags::RESERVE).await?;
     let start = Instant::now();
-    let found = units::lock(&mut tx, &wanted, &keys, Locked::Skip).await?;
+    let (mut tx, found) = tx.pass_and(lock).await?;
     store.cursors.note_read(&wanted, start.elapsed());
     let earlier = match found.any_key {
         true => EarlierAnswers::read(&mut tx, &keys).await?,

@@ -142,7 +142,8 @@ impl<'r> Changes<'r> {
         }
         let (mut pooled, mut revoked) = (Ids::new(), Vec::new());
         for pools in excess.chunks(POOLS_PER_STATEMENT) {
-            pooled.extend(units::lock(tx, pools, &ReserveIds::default(), Locked::Wait).await?.ids);
+            let lock = units::lock(pools, &ReserveIds::default(), Locked::Wait);
+            pooled.extend(lock.run(tx).await?.ids);
         }
         // At the places that remain, the whole pool is locked, so no new hold can appear.
         excess.retain(|it| (pooled.get(&it.place).map_or(0, Vec::len) as u64) < it.units);

@@ -11,14 +11,15 @@ use super::writes::Writes;
 use crate::inventory::model::allocate::Units;
 use crate::inventory::model::cart::Line;
 use crate::inventory::model::error::{Error, Refusal};
-use crate::inventory::model::ids::Place;
+use crate::inventory::model::ids::{Place, RowId};
 use crate::inventory::model::request::Requests;
 use crate::inventory::model::reservation::{Outcome, Record, State};
 use crate::inventory::model::stock::unsigned;
 use crate::inventory::model::transition::{Action, Decision, Transition};
 use crate::inventory::retry::{is_duplicate, retry};
 use crate::inventory::store::Store;
-use crate::inventory::tables::sql::Locked;
+use crate::inventory::tables::reservations::Records;
+use crate::inventory::tables::sql::{Locked, Select};
 use crate::inventory::tables::{counts, requests, reservations, stock};
 use crate::inventory::tags;
 use crate::tagging::{Tag, Transaction};
@@ -123,8 +124,9 @@ async fn without_stock(
     let Some(first) = changes.first() else { return Ok(Vec::new()) };
     let mut short = BTreeSet::new();
     loop {
-        let mut tx = store.begin(tag_of(first)).await?;
-        let (steps, writes) = apply(&mut tx, changes, locked, Stock::Unlocked(&short)).await?;
+        let tx = store.begin_unfenced(tag_of(first)).await?;
+        let (mut tx, found) = tx.pass_and(lock(changes, locked)).await?;
+        let (steps, writes) = apply(&mut tx, changes, found, Stock::Unlocked(&short)).await?;
         // After the holds are deleted: a count that makes a shortfall locks them all. So it either
         // waits for this transaction and counts its claims, or has committed and shows here.
         let found = stock::short(&mut tx, &writes.places_drawn_on()).await?;
@@ -152,7 +154,8 @@ async fn with_stock(
     }
     let none = BTreeSet::new();
     let access = stock.as_mut().map_or(Stock::Unlocked(&none), Stock::Locked);
-    let (mut steps, writes) = apply(&mut tx, &[change], Locked::Wait, access).await?;
+    let found = lock(&[change], Locked::Wait).run(&mut tx).await?;
+    let (mut steps, writes) = apply(&mut tx, &[change], found, access).await?;
     let (step, drawn_on) = (steps.pop().unwrap_or(Step::NoRow), writes.places_drawn_on());
     if let Some(stock) = &mut stock {
         stock.write(&mut tx).await?;
@@ -189,22 +192,30 @@ async fn overdrawn(
     }))
 }
 
+fn lock(changes: &[&Transition], locked: Locked) -> Select<'static, (Records, bool)> {
+    let ids: Vec<_> = changes.iter().map(|change| change.reservation).collect();
+    reservations::lock_for(&ids, &keys_of(changes), locked)
+}
+
+fn keys_of(changes: &[&Transition]) -> Vec<RowId> {
+    changes.iter().map(|change| change.key.id).collect()
+}
+
+/// Decides the changes on what [`lock`] found, and writes them.
 async fn apply(
     tx: &mut Transaction<'_>,
     changes: &[&Transition],
-    locked: Locked,
+    (mut records, any_key): (Records, bool),
     mut stock: Stock<'_>,
 ) -> Result<(Vec<Step>, Writes), Error> {
-    let ids: Vec<_> = changes.iter().map(|change| change.reservation).collect();
-    let keys: Vec<_> = changes.iter().map(|change| change.key.id).collect();
-    let (mut records, any_key) = reservations::lock_for(tx, &ids, &keys, locked).await?;
     // An attempt that committed during that statement has ended the hold, unless it changed it.
     let keeps_hold =
         |it: &&Transition| matches!(it.action, Action::Extend { .. } | Action::Change { .. });
     let may_be_replay = any_key
         || records.values().any(|record| record.state != State::Held)
         || changes.iter().any(keeps_hold);
-    let used = if may_be_replay { requests::read(tx, &keys).await? } else { Requests::new() };
+    let used =
+        if may_be_replay { requests::read(tx, &keys_of(changes)).await? } else { Requests::new() };
 
     let mut writes = Writes::default();
     let step = |change: &&Transition| {

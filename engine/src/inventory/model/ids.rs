@@ -1,6 +1,7 @@
 //! Names of things: shops, items, locations, and the rows that callers' keys lead to.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -45,6 +46,12 @@ pub(crate) struct Place {
 pub(crate) type Item = (ShopId, ItemId);
 
 impl Place {
+    /// Every place that an item can have.
+    pub(crate) fn all_of((shop, item): Item) -> RangeInclusive<Self> {
+        let at = |location| Self { shop, item, location: LocationId(location) };
+        at(0)..=at(u64::MAX)
+    }
+
     pub(crate) fn item(self) -> Item {
         (self.shop, self.item)
     }

@@ -190,11 +190,15 @@ pub struct Availability {
 }
 
 impl Availability {
+    /// The counts may be of other items too.
     pub(crate) fn of(items: &[Item], counts: &Counts, from_replica: bool) -> Self {
-        let levels = counts.iter().map(|(at, count)| count.level(at.item, at.location)).collect();
-        let mut unknown: BTreeSet<ItemId> = items.iter().map(|(_, item)| *item).collect();
-        counts.keys().for_each(|place| _ = unknown.remove(&place.item));
-        Self { levels, never_stocked: unknown.into_iter().collect(), from_replica }
+        let (mut levels, mut never_stocked) = (Vec::new(), Vec::new());
+        for &(shop, item) in BTreeSet::from_iter(items) {
+            let mut found = counts.range(Place::all_of((shop, item))).peekable();
+            never_stocked.extend(found.peek().is_none().then_some(item));
+            levels.extend(found.map(|(place, count)| count.level(item, place.location)));
+        }
+        Self { levels, never_stocked, from_replica }
     }
 }
 

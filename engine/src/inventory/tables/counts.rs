@@ -4,6 +4,8 @@
 //! held units are worked out from the other end: on hand, less the pool, less the stock row's
 //! running total of the units that are in neither.
 
+use std::collections::BTreeMap;
+
 use sqlx::Error;
 use sqlx::mysql::MySqlRow;
 
@@ -24,9 +26,32 @@ pub(crate) async fn at(mut from: impl Reader, places: &[Place]) -> Result<Counts
 }
 
 /// The same for every location of the items. Their pools may be left uncounted.
-pub(crate) async fn of_items(mut from: impl Reader, items: &[Item]) -> Result<Counts, Error> {
-    let items = sql::list(items.iter().map(|(shop, item)| format!("({shop}, {item})")));
-    quickly(&mut from, &format!("(shop_id, inventory_item_id) IN ({items})"), "0, 0").await
+///
+/// `crowded` has those of the places that had too many holds last time. They are spared the statement
+/// that would find that out again.
+pub(crate) async fn of_items(
+    mut from: impl Reader,
+    items: &[Item],
+    crowded: &[Place],
+) -> Result<Counts, Error> {
+    let (mut counts, mut locations) = (Counts::new(), BTreeMap::new());
+    for total in running_totals(&mut from, &crowded[..crowded.len().min(MAX_LIST)]).await? {
+        if let Some(count) = total.count.filter(|count| count.held > MAX_SUMMED.into()) {
+            counts.insert(total.place, count);
+            *locations.entry(total.place.item()).or_insert(total.locations) -= 1;
+        }
+    }
+    let rest = items.iter().filter(|item| locations.get(item) != Some(&0));
+    let rest = sql::list(rest.map(|(shop, item)| format!("({shop}, {item})")));
+    if !rest.is_empty() {
+        let mut filter = format!("(shop_id, inventory_item_id) IN ({rest})");
+        if !counts.is_empty() {
+            filter +=
+                &format!(" AND NOT ({})", sql::is_any(&Vec::from_iter(counts.keys().copied())));
+        }
+        counts.extend(quickly(&mut from, &filter, "0, 0").await?);
+    }
+    Ok(counts)
 }
 
 /// Adds up every hold. Under the stock rows' locks, `unpooled` can only grow afterwards.
@@ -69,28 +94,52 @@ async fn quickly(from: &mut impl Reader, filter: &str, pooled: &str) -> Result<C
 }
 
 async fn from_running_total(from: &mut impl Reader, places: &[Place]) -> Result<Counts, Error> {
+    let (mut counts, mut unknown) = (Counts::new(), Vec::new());
+    for RunningTotal { place, count, .. } in running_totals(from, places).await? {
+        match count {
+            Some(count) => _ = counts.insert(place, count),
+            None => unknown.push(place),
+        }
+    }
+    counts.extend(sum_holds(from, &unknown).await?);
+    counts.values_mut().for_each(|count| count.is_crowded = true);
+    Ok(counts)
+}
+
+struct RunningTotal {
+    place: Place,
+    /// `None` if the stock row has no total yet.
+    count: Option<Count>,
+    /// How many its item has.
+    locations: i64,
+}
+
+async fn running_totals(
+    from: &mut impl Reader,
+    places: &[Place],
+) -> Result<Vec<RunningTotal>, Error> {
+    if places.is_empty() {
+        return Ok(Vec::new());
+    }
     // Only with constants does MySQL read the overdue holds as a range, and not all of the holds.
     let filter = sql::is_any(places);
     let overdue = format!(
         "LEFT JOIN (SELECT {PLACE}, SUM(quantity) AS units FROM reserved_quantities AS q \
          FORCE INDEX (PRIMARY) WHERE {filter} AND {OVERDUE} GROUP BY {PLACE}) AS o USING ({PLACE})"
     );
-    let statement = select(&pooled(), "s.headroom + s.returned, o.units", &overdue, &filter);
-    let (mut counts, mut unknown) = (Counts::new(), Vec::new());
-    for row in from.select(statement).await? {
-        match decode(&row)? {
-            (place, Some(mut count)) => {
-                // The running total came in the column of the held units.
-                let unpooled = count.held + count.unfolded_returns;
-                count.held = count.unsold() - count.pooled - unpooled;
-                counts.insert(place, count);
-            }
-            (place, None) => unknown.push(place),
-        }
-    }
-    counts.extend(sum_holds(from, &unknown).await?);
-    counts.values_mut().for_each(|count| count.is_crowded = true);
-    Ok(counts)
+    let columns = "s.headroom + s.returned, o.units, (SELECT COUNT(*) FROM reservation_stock AS t \
+        WHERE t.shop_id = s.shop_id AND t.inventory_item_id = s.inventory_item_id)";
+    let read = |row| {
+        let (place, count) = decode(row)?;
+        let count = count.map(|count| {
+            // The running total came in the column of the held units.
+            let unpooled = count.held + count.unfolded_returns;
+            Count { held: count.unsold() - count.pooled - unpooled, is_crowded: true, ..count }
+        });
+        Ok(RunningTotal { place, count, locations: number(row, 9)? })
+    };
+    let rows = from.select(select(&pooled(), columns, &overdue, &filter)).await?;
+    rows.iter().map(read).collect()
 }
 
 async fn sum_holds(from: &mut impl Reader, places: &[Place]) -> Result<Counts, Error> {
@@ -145,7 +194,7 @@ fn holds(filter: &str) -> String {
     )
 }
 
-/// `held` is two columns: all held units, and the overdue ones.
+/// `held` begins with two columns: all held units, and the overdue ones.
 fn select(pooled: &str, held: &str, join: &str, filter: &str) -> String {
     format!(
         "SELECT {PLACE}, {}, {}, {pooled}, {held} FROM reservation_stock AS s {join} WHERE {filter}",

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use sqlx::Row;
 
 use super::schema::NO_SUCH_TABLE;
-use super::{sql, values};
+use super::sql::{self, Select};
+use super::values;
 use crate::inventory::Error;
 use crate::inventory::model::ids::{Place, RowId};
-use crate::tagging::{Pool, Transaction, error_number};
+use crate::tagging::{Pool, error_number};
 
 /// The database's time, and the text of each name.
 pub(crate) async fn get(
@@ -40,12 +41,13 @@ pub(crate) async fn get(
 }
 
 /// The text of one name, which then cannot change until the transaction ends.
-pub(crate) async fn share(tx: &mut Transaction<'_>, name: &str) -> Result<Option<String>, Error> {
+pub(crate) fn share(name: &str) -> Select<'static, Option<String>> {
     let name = values::text(name);
     let select = format!("SELECT value FROM reservation_cutover WHERE name = {name} FOR SHARE");
-    let row = sql::read(tx, select).await?.pop();
-    let text: Option<String> = row.map(|row| row.try_get_unchecked(0)).transpose()?;
-    Ok(text.filter(|text| !text.is_empty()))
+    Select::new(select, |rows| {
+        let text: Option<String> = rows.first().map(|row| row.try_get_unchecked(0)).transpose()?;
+        Ok(text.filter(|text| !text.is_empty()))
+    })
 }
 
 /// Gives whether the name had the `expected` text, and so now has `value`.

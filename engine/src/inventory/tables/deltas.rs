@@ -50,7 +50,7 @@ pub(crate) async fn take(
             "DELETE /*+ INDEX(reservation_deltas PRIMARY) */ FROM reservation_deltas WHERE {}",
             sql::is_any_key(PLACE, "id", &keys),
         );
-        sql::write(tx, delete).await?;
+        tx.queue(delete).await?;
     }
     Ok(deltas)
 }

@@ -51,7 +51,7 @@ pub(crate) async fn delete(tx: &mut Transaction<'_>, records: &[Record]) -> Resu
             "DELETE /*+ INDEX(reserved_quantities PRIMARY) */ FROM reserved_quantities WHERE {}",
             sql::is_any_key(&format!("{PLACE}, expires_at"), "reservation_id", &keys),
         );
-        sql::write(&mut *tx, delete).await?;
+        tx.queue(delete).await?;
     }
     Ok(())
 }

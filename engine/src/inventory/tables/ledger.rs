@@ -175,9 +175,9 @@ pub(crate) async fn retire(
     let hint = "/*+ INDEX(reservation_ledger PRIMARY) */";
     let Due::ToPrune { age } = due else {
         let update = format!("UPDATE {hint} reservation_ledger SET folded = TRUE WHERE {these}");
-        return sql::write(tx, update).await.map(drop);
+        return tx.queue(update).await;
     };
-    sql::write(&mut *tx, format!("DELETE {hint} FROM reservation_ledger WHERE {these}")).await?;
+    tx.queue(format!("DELETE {hint} FROM reservation_ledger WHERE {these}")).await?;
     let mut places: Vec<Place> = entries.iter().map(|entry| entry.place).collect();
     places.dedup();
     let mark = format!(
@@ -186,5 +186,5 @@ pub(crate) async fn retire(
         sql::is_any(&places),
         ago = sql::ago(age),
     );
-    sql::write(tx, mark).await.map(drop)
+    tx.queue(mark).await
 }

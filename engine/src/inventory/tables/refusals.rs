@@ -40,7 +40,7 @@ pub(crate) async fn insert(tx: &mut Transaction<'_>, refusals: &Refusals) -> Res
          ON DUPLICATE KEY UPDATE shortages = new.shortages, created_at = new.created_at",
         sql::list(rows),
     );
-    sql::write(tx, upsert).await.map(drop)
+    tx.queue(upsert).await
 }
 
 /// Deletes some that are forgotten.

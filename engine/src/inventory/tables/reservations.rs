@@ -6,7 +6,7 @@ use std::time::Duration;
 use sqlx::mysql::MySqlRow;
 use sqlx::{Error, Row};
 
-use super::sql::{self, Locked, MAX_LIST, Reader, is_any_id};
+use super::sql::{self, Locked, MAX_LIST, Reader, Select, is_any_id};
 use super::{refusals, values};
 use crate::inventory::model::allocate::Allocation;
 use crate::inventory::model::ids::{RowId, ShopId};
@@ -66,16 +66,16 @@ pub(crate) async fn lock(
 }
 
 /// The same, and whether any of these requests' keys was used before the locks were taken.
-pub(crate) async fn lock_for(
-    tx: &mut Transaction<'_>,
+pub(crate) fn lock_for(
     ids: &[RowId],
     keys: &[RowId],
     locked: Locked,
-) -> Result<(Records, bool), Error> {
+) -> Select<'static, (Records, bool)> {
     let used = format!(", (SELECT COUNT(*) FROM reservation_requests WHERE {})", is_any_id(keys));
-    let rows = sql::rows(tx, locking(&used, ids, locked)).await?;
-    let used: u64 = rows.first().map_or(Ok(0), |row| sql::number(row, 9))?;
-    Ok((rows.iter().map(decode).collect::<Result<_, _>>()?, used > 0))
+    Select::new(locking(&used, ids, locked), |rows| {
+        let used: u64 = rows.first().map_or(Ok(0), |row| sql::number(row, 9))?;
+        Ok((rows.iter().map(decode).collect::<Result<_, _>>()?, used > 0))
+    })
 }
 
 fn locking(more_columns: &str, ids: &[RowId], locked: Locked) -> String {
@@ -189,7 +189,7 @@ pub(crate) async fn save(
         sql::list(changes),
         sql::id_list(after.iter().map(|record| record.key.id)),
     );
-    sql::write(tx, update).await.map(drop)
+    tx.queue(update).await
 }
 
 /// Gives each row its own value, and in a flash sale all of them the same.

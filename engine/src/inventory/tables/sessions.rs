@@ -16,7 +16,7 @@ pub(crate) async fn enter(tx: &mut Transaction<'_>, max_idle_seconds: u64) -> Re
         "INSERT INTO reservation_sessions VALUES (CONNECTION_ID(), {max_idle_seconds}) \
          ON DUPLICATE KEY UPDATE max_idle_seconds = {max_idle_seconds}"
     );
-    sql::write(tx, upsert).await.map(drop)
+    tx.queue(upsert).await
 }
 
 /// Each connection's limit in seconds. Only READ UNCOMMITTED shows one in its first transaction.
@@ -55,7 +55,7 @@ pub(crate) async fn forget(tx: &mut Transaction<'_>, connections: &[u64]) -> Res
              WHERE connection_id IN ({})",
             sql::list(free),
         );
-        sql::write(tx, delete).await?;
+        tx.queue(delete).await?;
     }
     Ok(())
 }

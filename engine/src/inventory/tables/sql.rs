@@ -39,7 +39,7 @@ impl Reader for &Pool {
 
 impl Reader for &mut Transaction<'_> {
     fn select(&mut self, sql: String) -> BoxFuture<'_, Result<Vec<MySqlRow>, Error>> {
-        self.fetch_all(AssertSqlSafe(sql))
+        Box::pin(rows(self, sql))
     }
 }
 
@@ -49,6 +49,38 @@ pub(crate) struct Stale<'p>(pub(crate) &'p Pool);
 impl Reader for Stale<'_> {
     fn select(&mut self, sql: String) -> BoxFuture<'_, Result<Vec<MySqlRow>, Error>> {
         self.0.fetch_all(AssertSqlSafe(sql))
+    }
+}
+
+/// A SELECT that is not sent yet, and how to decode its rows.
+#[must_use]
+pub(crate) struct Select<'d, T> {
+    sql: String,
+    decode: Decode<'d, T>,
+}
+
+type Decode<'d, T> = Box<dyn FnOnce(Vec<MySqlRow>) -> Result<T, Error> + Send + 'd>;
+
+impl<'d, T> Select<'d, T> {
+    pub(super) fn new(
+        sql: String,
+        decode: impl FnOnce(Vec<MySqlRow>) -> Result<T, Error> + Send + 'd,
+    ) -> Self {
+        Self { sql, decode: Box::new(decode) }
+    }
+
+    pub(crate) async fn run(self, tx: &mut Transaction<'_>) -> Result<T, Error> {
+        (self.decode)(rows(tx, self.sql).await?)
+    }
+
+    /// Runs this and then `next`, in one round trip.
+    pub(crate) async fn run_before<U>(
+        self,
+        tx: &mut Transaction<'_>,
+        next: Select<'_, U>,
+    ) -> Result<(T, U), Error> {
+        let [first, second] = tx.read([self.sql, next.sql]).await?;
+        Ok(((self.decode)(first)?, (next.decode)(second)?))
     }
 }
 
@@ -142,7 +174,8 @@ pub(super) async fn read(mut from: impl Reader, select: String) -> Result<Vec<My
 }
 
 pub(super) async fn rows(tx: &mut Transaction<'_>, sql: String) -> Result<Vec<MySqlRow>, Error> {
-    tx.fetch_all(AssertSqlSafe(sql)).await
+    let [rows] = tx.read([sql]).await?;
+    Ok(rows)
 }
 
 /// Gives the number of rows affected.
@@ -153,7 +186,7 @@ pub(super) async fn write<'c>(
     Ok(to.execute(AssertSqlSafe(sql)).await?.rows_affected())
 }
 
-/// Inserts the rows, if there are any. `into` is a table with its columns.
+/// Queues an INSERT of the rows, if there are any. `into` is a table with its columns.
 pub(super) async fn insert(
     tx: &mut Transaction<'_>,
     into: &str,
@@ -161,7 +194,7 @@ pub(super) async fn insert(
 ) -> Result<(), Error> {
     let rows = join(rows, "), (");
     if !rows.is_empty() {
-        write(tx, format!("INSERT INTO {into} VALUES ({rows})")).await?;
+        tx.queue(format!("INSERT INTO {into} VALUES ({rows})")).await?;
     }
     Ok(())
 }

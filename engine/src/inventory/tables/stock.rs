@@ -104,7 +104,7 @@ pub(crate) async fn create_and_lock(
          ON DUPLICATE KEY UPDATE balance = balance",
         sql::join(places.iter().copied().map(values::place), "), ("),
     );
-    sql::write(&mut *tx, insert).await?;
+    tx.queue(insert).await?;
     lock(tx, places, Locked::Wait).await
 }
 
@@ -130,7 +130,7 @@ pub(crate) async fn save(tx: &mut Transaction<'_>, stocks: &Stocks) -> Result<()
         sql::list(rows),
         sql::list(COLUMNS.map(|column| format!("{column} = new.{column}"))),
     );
-    sql::write(tx, upsert).await.map(drop)
+    tx.queue(upsert).await
 }
 
 /// Those of the places that are [short](Stock::short), with no lock.

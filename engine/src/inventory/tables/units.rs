@@ -6,9 +6,10 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 use sqlx::Error;
+use sqlx::mysql::MySqlRow;
 
 use super::reservations::ReserveIds;
-use super::sql::{self, Locked, MAX_LIST, PLACE, number};
+use super::sql::{self, Locked, MAX_LIST, PLACE, Select, number};
 use super::values;
 use crate::inventory::model::ids::Place;
 use crate::tagging::Transaction;
@@ -33,14 +34,17 @@ pub(crate) struct Found {
 }
 
 /// Locks the units of whole carts in one statement, which also looks for their keys.
-pub(crate) async fn lock(
-    tx: &mut Transaction<'_>,
-    wanted: &[Wanted],
+pub(crate) fn lock<'w>(
+    wanted: &'w [Wanted],
     keys: &ReserveIds,
     locked: Locked,
-) -> Result<Found, Error> {
+) -> Select<'w, Found> {
+    Select::new(select(wanted, keys, locked), |rows| decode(wanted, rows))
+}
+
+fn decode(wanted: &[Wanted], rows: Vec<MySqlRow>) -> Result<Found, Error> {
     let mut found = Found { ids: Ids::new(), any_key: false, now: Timestamp::UNIX_EPOCH };
-    for row in sql::rows(tx, select(wanted, keys, locked)).await? {
+    for row in rows {
         match usize::try_from(number::<i64>(&row, 0)?).ok().and_then(|index| wanted.get(index)) {
             Some(wanted) => found.ids.entry(wanted.place).or_default().push(number(&row, 1)?),
             None => {
@@ -97,7 +101,7 @@ pub(crate) async fn delete(tx: &mut Transaction<'_>, ids: &Ids) -> Result<(), Er
             "DELETE /*+ INDEX(reservation_units PRIMARY) */ FROM reservation_units WHERE {}",
             sql::is_any_key(PLACE, "id", chunk),
         );
-        sql::write(&mut *tx, delete).await?;
+        tx.queue(delete).await?;
     }
     Ok(())
 }
