@@ -46,7 +46,7 @@ metrics! {
         "How long requests took, with queues and retries";
     PENDING = "pending_requests", Kind::Gauge, [db_pod], "Requests admitted and not yet answered";
     BATCH = "batch_size", SIZES, [queue],
-        "Requests that shared one transaction: reserve, reserve_slow, claim, copy or copy_slow";
+        "Requests that shared one transaction: reserve, reserve_slow, claim, availability, copy or copy_slow";
     RETRIES = "retries_total", Kind::Counter, [cause],
         "Attempts made again: deadlock, lock_wait, duplicate_key, connection or other";
     REFILLS = "refills_total", Kind::Counter, [mode],

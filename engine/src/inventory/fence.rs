@@ -57,11 +57,11 @@ pub(super) struct Unfenced<'f> {
 
 impl Unfenced<'_> {
     /// Passes the fence and then runs the transaction's first read, in one round trip.
-    pub(super) async fn pass_and<T>(
+    pub(super) async fn pass_and<'d, T: 'd>(
         mut self,
-        first: Select<'_, T>,
+        first: Select<'d, T>,
     ) -> Result<(Transaction<'static>, T), Error> {
-        let (row, found) = cutover::share(ROW).run_before(&mut self.tx, first).await?;
+        let (row, found) = cutover::share(ROW).then(first).run(&mut self.tx).await?;
         self.fence.admit(row)?;
         Ok((self.tx, found))
     }

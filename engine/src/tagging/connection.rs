@@ -133,17 +133,12 @@ impl Connection {
     }
 
     /// Sends what is queued and then these reads. Gives the rows of each read.
-    pub(crate) async fn read<const N: usize>(
-        &mut self,
-        reads: [String; N],
-    ) -> Result<[Vec<MySqlRow>; N], Error> {
+    pub(crate) async fn read(&mut self, reads: Vec<String>) -> Result<Vec<Vec<MySqlRow>>, Error> {
         let tag = self.undo_abandoned().await?;
         let mut statements = std::mem::take(&mut self.queued);
-        let writes = statements.len();
+        let queued = statements.len();
         statements.extend(reads);
-        let results = self.lease.run_all(&tag, statements).await?.into_iter().skip(writes);
-        let lost = |_| Error::Protocol("the results do not match the statements".to_owned());
-        Vec::from_iter(results).try_into().map_err(lost)
+        Ok(self.lease.run_all(&tag, statements).await?.split_off(queued))
     }
 }
 

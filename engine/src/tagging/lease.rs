@@ -90,6 +90,9 @@ impl Lease {
                 Either::Right(row) => rows.push(row),
             }
         }
+        if finished.len() != statements.len() {
+            return Err(Error::Protocol("the results do not match the statements".to_owned()));
+        }
         Ok(finished)
     }
 

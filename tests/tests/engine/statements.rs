@@ -206,8 +206,11 @@ async fn a_whole_cart_is_selected_in_one_statement() {
     let mut statements = log.statements().await;
     statements.retain(|sql| sql.starts_with("/* conn_tag:inventory_reserve */"));
     let verbs: Vec<&str> = statements.iter().map(|sql| sql.split(' ').nth(3).unwrap()).collect();
-    assert_eq!(verbs, ["BEGIN", "SELECT", "(SELECT", "DELETE", "INSERT", "INSERT", "COMMIT"]);
-    assert_eq!(statements[2].matches("LIMIT 2 FOR UPDATE SKIP LOCKED) UNION ALL").count(), 5);
+    assert_eq!(
+        verbs,
+        ["BEGIN", "SELECT", "(SELECT", "SELECT", "DELETE", "INSERT", "INSERT", "COMMIT"]
+    );
+    assert_eq!(statements[2].matches("LIMIT 2 FOR UPDATE SKIP LOCKED)").count(), 5);
     assert_eq!(shop.pooled().await, 40);
 }
 
@@ -224,11 +227,34 @@ async fn a_reserve_and_a_claim_take_three_round_trips_each_and_tag_every_stateme
     engine.claim(SHOP, "cart", "payment", Claim::all()).await.unwrap();
 
     let statements = log.statements().await;
-    for (tag, expected) in [("inventory_reserve", 7), ("inventory_claim", 9)] {
+    for (tag, expected) in [("inventory_reserve", 8), ("inventory_claim", 9)] {
         let comment = format!(" /* conn_tag:{tag} */");
         let tagged = statements.iter().filter(|sql| sql.ends_with(&comment));
         assert_eq!((relay.round_trips(tag), tagged.count()), (3, expected), "{statements:#?}");
     }
+}
+
+#[tokio::test]
+async fn a_pool_that_is_all_of_its_table_is_not_read_by_a_scan() {
+    // The shared server's table of digests fills up.
+    let mysqld = Mysqld::without_fsync();
+    let db = Database::on(&mysqld.url()).await;
+    migrate(&db.url).await.unwrap();
+    let shop = Shop::of(Inventory::connect(&db.url, manual()).await.unwrap(), db);
+    shop.stock(1, 1, 10_000).await;
+    let old_snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
+        START TRANSACTION WITH CONSISTENT SNAPSHOT";
+    let _no_purge = shop.db.session(old_snapshot).await;
+    for round in 0..8 {
+        shop.replenish().await.unwrap();
+        for key in 0..3 {
+            shop.hold(&format!("{round}-{key}"), 1, 200).await.unwrap();
+        }
+    }
+    let reads = "SELECT SUM(count_star) >= 24 + 8, SUM(sum_select_scan) \
+        FROM performance_schema.events_statements_summary_by_digest WHERE schema_name = DATABASE() \
+        AND digest_text LIKE '%FROM `reservation_units` FORCE INDEX%'";
+    assert_eq!(shop.db.rows(reads).await, [["1", "0"]]);
 }
 
 #[tokio::test]

@@ -22,7 +22,8 @@ pub(super) fn ids_of<'o>(orders: impl IntoIterator<Item = &'o Order>) -> Reserve
 impl EarlierAnswers {
     /// One statement is enough when there are none, as is usual.
     pub(super) async fn find(tx: &mut Transaction<'_>, ids: &ReserveIds) -> Result<Self, Error> {
-        if ids.any_in_use(tx).await? { Self::read(tx, ids).await } else { Ok(Self::default()) }
+        let (any_in_use, _) = ids.any_in_use().run(tx).await?;
+        if any_in_use { Self::read(tx, ids).await } else { Ok(Self::default()) }
     }
 
     pub(super) async fn read(tx: &mut Transaction<'_>, ids: &ReserveIds) -> Result<Self, Error> {

@@ -10,7 +10,6 @@ use crate::inventory::model::ids::{Place, ShopId};
 use crate::inventory::model::reservation::{Record, State};
 use crate::inventory::model::stock::unsigned;
 use crate::inventory::store::Store;
-use crate::inventory::tables::reservations::ReserveIds;
 use crate::inventory::tables::sql::Locked;
 use crate::inventory::tables::stock::{self, Stocks};
 use crate::inventory::tables::units::{self, Ids, Wanted};
@@ -35,7 +34,10 @@ impl LockedStock {
         let stocks = stock::lock(tx, &wanted.places(), Locked::Wait).await?;
         let whole = |&place| Wanted { place, from_id: None, units: wanted.at(place) };
         let pools: Vec<Wanted> = stocks.keys().map(whole).collect();
-        let pooled = units::lock(&pools, &ReserveIds::default(), Locked::Wait).run(tx).await?.ids;
+        let pooled = match pools.is_empty() {
+            true => Ids::new(),
+            false => units::lock(&pools, Locked::Wait).run(tx).await?,
+        };
         let mut locked = Self { wanted: wanted.clone(), stocks, pooled, ..Self::default() };
         Box::pin(locked.count_and_expire(tx)).await?;
         locked.left = locked.stocks.keys().map(|&place| (place, locked.at(place))).collect();

@@ -49,17 +49,17 @@ async fn take(
     let wanted = store.cursors.choose(&demand, &store.hints);
     let keys = earlier::ids_of(open.iter().map(|(at, _)| &*orders[*at]));
 
-    let lock = units::lock(&wanted, &keys, Locked::Skip);
+    let lock = units::lock(&wanted, Locked::Skip).then(keys.any_in_use());
     let tx = store.begin_unfenced(tags::RESERVE).await?;
     let start = Instant::now();
-    let (mut tx, found) = tx.pass_and(lock).await?;
+    let (mut tx, (found, (any_key, now))) = tx.pass_and(lock).await?;
     store.cursors.note_read(&wanted, start.elapsed());
-    let earlier = match found.any_key {
+    let earlier = match any_key {
         true => EarlierAnswers::read(&mut tx, &keys).await?,
         false => EarlierAnswers::default(),
     };
 
-    let mut left: Units = found.ids.iter().map(|(&at, ids)| (at, ids.len() as u64)).collect();
+    let mut left: Units = found.iter().map(|(&at, ids)| (at, ids.len() as u64)).collect();
     let mut winners = Records::new();
     for (at, plan) in open {
         let order = &orders[at];
@@ -68,7 +68,7 @@ async fn take(
         } else if let Err(place) = left.take(order.shop, &plan) {
             Fast::ShortAt(place)
         } else {
-            let record = Record::new(order, plan, found.now);
+            let record = Record::new(order, plan, now);
             Fast::Done(winners.entry(order.key.id).or_insert(record).answer())
         };
         results.insert(at, result);
@@ -77,7 +77,7 @@ async fn take(
         return Ok(tx.rollback().await?);
     }
 
-    let mut taken = found.ids;
+    let mut taken = found;
     taken.iter_mut().for_each(|(&place, ids)| ids.truncate(ids.len() - left.at(place) as usize));
     units::delete(&mut tx, &taken).await?;
     reservations::insert(&mut tx, &winners).await?;

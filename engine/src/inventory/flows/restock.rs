@@ -15,7 +15,7 @@ use crate::inventory::model::stock::{
 use crate::inventory::retry::retry;
 use crate::inventory::store::Store;
 use crate::inventory::tables::ledger::{self, Entry, NewEntry};
-use crate::inventory::tables::reservations::{self, Records, ReserveIds};
+use crate::inventory::tables::reservations::{self, Records};
 use crate::inventory::tables::sql::{self, Locked, MAX_LIST};
 use crate::inventory::tables::stock::{self, Stocks};
 use crate::inventory::tables::units::{self, Ids, Wanted};
@@ -142,8 +142,7 @@ impl<'r> Changes<'r> {
         }
         let (mut pooled, mut revoked) = (Ids::new(), Vec::new());
         for pools in excess.chunks(POOLS_PER_STATEMENT) {
-            let lock = units::lock(pools, &ReserveIds::default(), Locked::Wait);
-            pooled.extend(lock.run(tx).await?.ids);
+            pooled.extend(units::lock(pools, Locked::Wait).run(tx).await?);
         }
         // At the places that remain, the whole pool is locked, so no new hold can appear.
         excess.retain(|it| (pooled.get(&it.place).map_or(0, Vec::len) as u64) < it.units);

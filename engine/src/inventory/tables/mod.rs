@@ -3,6 +3,10 @@
 //! Statements go by the text protocol: one prepared for each size of batch would overflow
 //! ProxySQL's cache. [`values`] writes all that is in them, and a caller's text only as hex digits.
 //!
+//! A transaction's writes are queued, and share a round trip with its next read or go just before its
+//! COMMIT. So a write's error may come from a later call. COMMIT always goes alone: a transaction
+//! whose caller gave up while it waited for a lock must not commit afterwards.
+//!
 //! Nothing here may pin a connection behind ProxySQL: no generated id, `@`, `GET_LOCK` or warning.
 //! Every write names the primary key, or MySQL would scan a small table and wait for others' rows.
 //!

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use sqlx::mysql::MySqlRow;
 use sqlx::{Error, Row};
 
@@ -28,28 +29,24 @@ pub(crate) async fn page(pool: &Pool, from: RowId) -> Result<Records, Error> {
 }
 
 /// The names under which reserves may have been answered before.
-#[derive(Default)]
 pub(crate) struct ReserveIds {
     pub(crate) reservations: Vec<RowId>,
     pub(crate) refusals: Vec<RowId>,
 }
 
 impl ReserveIds {
-    /// An expression for how many of them are in use.
-    pub(super) fn count(&self) -> String {
-        if self.reservations.is_empty() {
-            return "0".to_owned();
-        }
-        format!(
-            "(SELECT COUNT(*) FROM reservation_records WHERE {}) + (SELECT COUNT(*) FROM {})",
+    /// Whether any of them is in use, and the database's clock. There must be at least one.
+    pub(crate) fn any_in_use(&self) -> Select<'static, (bool, Timestamp)> {
+        let select = format!(
+            "SELECT (SELECT COUNT(*) FROM reservation_records WHERE {}) + (SELECT COUNT(*) FROM {}), {}",
             is_any_id(&self.reservations),
             refusals::recent(&self.refusals),
-        )
-    }
-
-    pub(crate) async fn any_in_use(&self, tx: &mut Transaction<'_>) -> Result<bool, Error> {
-        let row = sql::rows(tx, format!("SELECT {}", self.count())).await?.pop();
-        Ok(sql::number::<u64>(&row.ok_or(Error::RowNotFound)?, 0)? > 0)
+            sql::now(),
+        );
+        Select::new(select, |rows| {
+            let row = rows.first().ok_or(Error::RowNotFound)?;
+            Ok((sql::number::<u64>(row, 0)? > 0, sql::time(row, 1)?))
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::{Display, Write};
 use std::time::Duration;
+use std::vec::IntoIter;
 
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
@@ -52,35 +53,38 @@ impl Reader for Stale<'_> {
     }
 }
 
-/// A SELECT that is not sent yet, and how to decode its rows.
+/// SELECTs that will share a round trip, and how to decode their rows.
 #[must_use]
 pub(crate) struct Select<'d, T> {
-    sql: String,
+    statements: Vec<String>,
     decode: Decode<'d, T>,
 }
 
-type Decode<'d, T> = Box<dyn FnOnce(Vec<MySqlRow>) -> Result<T, Error> + Send + 'd>;
+/// It takes the rows of each of its statements in turn.
+type Decode<'d, T> = Box<dyn FnOnce(&mut IntoIter<Vec<MySqlRow>>) -> Result<T, Error> + Send + 'd>;
 
-impl<'d, T> Select<'d, T> {
+impl<'d, T: 'd> Select<'d, T> {
     pub(super) fn new(
         sql: String,
         decode: impl FnOnce(Vec<MySqlRow>) -> Result<T, Error> + Send + 'd,
     ) -> Self {
-        Self { sql, decode: Box::new(decode) }
+        let decode: Decode<'d, T> =
+            Box::new(|results| decode(results.next().ok_or(Error::RowNotFound)?));
+        Self { statements: vec![sql], decode }
+    }
+
+    /// This, and after it `next`.
+    pub(crate) fn then<U: 'd>(self, next: Select<'d, U>) -> Select<'d, (T, U)> {
+        let (first, second) = (self.decode, next.decode);
+        Select {
+            statements: self.statements.into_iter().chain(next.statements).collect(),
+            decode: Box::new(|results| Ok((first(results)?, second(results)?))),
+        }
     }
 
     pub(crate) async fn run(self, tx: &mut Transaction<'_>) -> Result<T, Error> {
-        (self.decode)(rows(tx, self.sql).await?)
-    }
-
-    /// Runs this and then `next`, in one round trip.
-    pub(crate) async fn run_before<U>(
-        self,
-        tx: &mut Transaction<'_>,
-        next: Select<'_, U>,
-    ) -> Result<(T, U), Error> {
-        let [first, second] = tx.read([self.sql, next.sql]).await?;
-        Ok(((self.decode)(first)?, (next.decode)(second)?))
+        let results = tx.read(self.statements).await?;
+        (self.decode)(&mut results.into_iter())
     }
 }
 
@@ -174,8 +178,7 @@ pub(super) async fn read(mut from: impl Reader, select: String) -> Result<Vec<My
 }
 
 pub(super) async fn rows(tx: &mut Transaction<'_>, sql: String) -> Result<Vec<MySqlRow>, Error> {
-    let [rows] = tx.read([sql]).await?;
-    Ok(rows)
+    Select::new(sql, Ok).run(tx).await
 }
 
 /// Gives the number of rows affected.

@@ -1,14 +1,15 @@
 //! `reservation_units`: the pool, with one row for each unit.
+//!
+//! A read of one pool is a plain SELECT, with no union, subquery or aggregate. Only then does MySQL
+//! take FORCE INDEX without an estimate. With one, it scans the whole index whenever that pool is all
+//! of the table, and so passes over every deleted row that awaits purge.
 
 use std::collections::BTreeMap;
 use std::iter;
 use std::ops::Range;
 
-use jiff::Timestamp;
 use sqlx::Error;
-use sqlx::mysql::MySqlRow;
 
-use super::reservations::ReserveIds;
 use super::sql::{self, Locked, MAX_LIST, PLACE, Select, number};
 use super::values;
 use crate::inventory::model::ids::Place;
@@ -26,39 +27,21 @@ pub(crate) struct Wanted {
     pub(crate) units: u64,
 }
 
-pub(crate) struct Found {
-    pub(crate) ids: Ids,
-    /// Whether any of the reserves was answered before.
-    pub(crate) any_key: bool,
-    pub(crate) now: Timestamp,
-}
-
-/// Locks the units of whole carts in one statement, which also looks for their keys.
-pub(crate) fn lock<'w>(
-    wanted: &'w [Wanted],
-    keys: &ReserveIds,
-    locked: Locked,
-) -> Select<'w, Found> {
-    Select::new(select(wanted, keys, locked), |rows| decode(wanted, rows))
-}
-
-fn decode(wanted: &[Wanted], rows: Vec<MySqlRow>) -> Result<Found, Error> {
-    let mut found = Found { ids: Ids::new(), any_key: false, now: Timestamp::UNIX_EPOCH };
-    for row in rows {
-        match usize::try_from(number::<i64>(&row, 0)?).ok().and_then(|index| wanted.get(index)) {
-            Some(wanted) => found.ids.entry(wanted.place).or_default().push(number(&row, 1)?),
-            None => {
-                found.any_key = number::<i64>(&row, 1)? > 0;
-                found.now = sql::time(&row, 2)?;
-            }
+/// Locks the units of whole carts in one statement. At least one pool must be wanted.
+pub(crate) fn lock(wanted: &[Wanted], locked: Locked) -> Select<'_, Ids> {
+    Select::new(select(wanted, locked), |rows| {
+        let mut ids = Ids::new();
+        for row in rows {
+            let pool = wanted.get(number::<usize>(&row, 0)?).ok_or(Error::RowNotFound)?;
+            ids.entry(pool.place).or_default().push(number(&row, 1)?);
         }
-    }
-    found.ids.values_mut().for_each(|ids| ids.sort_unstable());
-    Ok(found)
+        ids.values_mut().for_each(|ids| ids.sort_unstable());
+        Ok(ids)
+    })
 }
 
 /// Each branch has its own locking clause: one at the end would lock only the last.
-fn select(wanted: &[Wanted], keys: &ReserveIds, locked: Locked) -> String {
+fn select(wanted: &[Wanted], locked: Locked) -> String {
     let clause = locked.clause();
     let (mut pools, mut shared) = (Vec::new(), BTreeMap::<u64, Vec<String>>::new());
     for (index, Wanted { place, from_id, units }) in wanted.iter().enumerate() {
@@ -72,7 +55,7 @@ fn select(wanted: &[Wanted], keys: &ReserveIds, locked: Locked) -> String {
         }
         let cursor = from_id.map(|id| format!(" AND id >= {id}")).unwrap_or_default();
         pools.push(format!(
-            "(SELECT {index}, id, 0 FROM reservation_units FORCE INDEX (PRIMARY) \
+            "(SELECT {index}, id FROM reservation_units FORCE INDEX (PRIMARY) \
              WHERE {}{cursor} ORDER BY {PLACE}, id LIMIT {units} {clause})",
             sql::is(*place),
         ));
@@ -80,15 +63,14 @@ fn select(wanted: &[Wanted], keys: &ReserveIds, locked: Locked) -> String {
     // With no ORDER BY, since a sort would lock the whole pool.
     pools.extend(shared.into_iter().map(|(units, places)| {
         format!(
-            "(SELECT s.n, pool.id, 0 FROM (VALUES {}) AS s (n, {PLACE}), LATERAL (\
+            "(SELECT s.n, pool.id FROM (VALUES {}) AS s (n, {PLACE}), LATERAL (\
              SELECT id FROM reservation_units AS u FORCE INDEX (PRIMARY) \
              WHERE {} LIMIT {units} {clause}) AS pool)",
             sql::list(places),
             sql::same_place("u"),
         )
     }));
-    let keys = format!("(SELECT -1, {}, {})", keys.count(), sql::now());
-    sql::join(pools.into_iter().chain([keys]), " UNION ALL ")
+    sql::join(pools, " UNION ALL ")
 }
 
 /// Deletes units that this transaction has locked.
@@ -123,11 +105,10 @@ pub(crate) async fn extent(
     first_id: i64,
 ) -> Result<(i64, Option<i64>), Error> {
     let select = format!(
-        "SELECT COUNT(*), MIN(id) FROM reservation_units FORCE INDEX (PRIMARY) \
-         WHERE {} AND id >= {first_id}",
+        "SELECT id FROM reservation_units FORCE INDEX (PRIMARY) WHERE {} AND id >= {first_id}",
         sql::is(place),
     );
-    let row = sql::rows(tx, select).await?.pop().ok_or(Error::RowNotFound)?;
-    let (count, lowest) = (number(&row, 0)?, number(&row, 1)?);
-    Ok((count, (count > 0).then_some(lowest)))
+    let rows = sql::rows(tx, select).await?;
+    let ids: Vec<i64> = rows.iter().map(|row| number(row, 0)).collect::<Result<_, _>>()?;
+    Ok((ids.len() as i64, ids.into_iter().min()))
 }
