@@ -29,7 +29,9 @@ impl<'d> GeneralLog<'d> {
         );
         let rows = self.database.rows(&select).await;
         self.database.run("TRUNCATE mysql.general_log").await;
-        rows.into_iter().map(|row| (row[0].clone(), row[1].clone())).collect()
+        // Statements that came in one request are logged one by one, with what parts them.
+        let text = |sql: &str| sql.strip_suffix(';').unwrap_or(sql).to_owned();
+        rows.into_iter().map(|row| (row[0].clone(), text(&row[1]))).collect()
     }
 
     /// The statements that ran.
