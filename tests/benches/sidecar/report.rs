@@ -96,6 +96,7 @@ impl<'a> Row<'a> {
 }
 
 pub fn measure(capture: &Capture, folder: &Path) -> Vec<Target> {
+    let drivers = [("Rails", Capture::load("rails")), ("HikariCP", Capture::load("hikari"))];
     let binary = Plan { format: Format::Binary, ..PLAIN };
     let mut ours = [
         ("JSON", PLAIN),
@@ -104,8 +105,13 @@ pub fn measure(capture: &Capture, folder: &Path) -> Vec<Target> {
         ("10,000 live sessions", Plan { copies: COPIES_AT_ONCE, stagger: SECOND / 100, ..PLAIN }),
         ("1,000 tags", Plan { text: Text::ManyTags, ..PLAIN }),
         ("own literals and trace", Plan { text: Text::Unique, ..PLAIN }),
+        ("distinct statements", Plan { text: Text::Distinct, ..PLAIN }),
     ]
     .map(|(name, plan)| Row::holdtime(name, plan, capture, folder));
+    let mut drivers = drivers.each_ref().map(|(name, capture)| {
+        let copies = ours[0].events / capture.events.len() as u64;
+        Row::holdtime(name, Plan { copies, stagger: 30 * SECOND, ..PLAIN }, capture, folder)
+    });
 
     let (plain, events) = (folder.join("JSON"), ours[0].events);
     let mut duckdb = peers::find("duckdb").map(|version| {
@@ -130,7 +136,7 @@ pub fn measure(capture: &Capture, folder: &Path) -> Vec<Target> {
     rustix::fs::syncfs(File::open(folder).unwrap()).unwrap();
 
     let mut rows: Vec<_> =
-        ours.iter_mut().chain(&mut duckdb).chain(&mut digest).chain([&mut wc]).collect();
+        ours.iter_mut().chain(&mut drivers).chain(&mut duckdb).chain(&mut digest).chain([&mut wc]).collect();
     (0..ROUNDS).for_each(|_| rows.iter_mut().for_each(|row| row.run()));
     println!(
         "\n{:<34} {:>9} {:>6} {:>6} {:>6} {:>9} {:>8} {:>6}",
@@ -138,17 +144,18 @@ pub fn measure(capture: &Capture, folder: &Path) -> Vec<Target> {
     );
     rows.iter().for_each(|row| row.print());
 
-    let [json, binary, tenfold, sessions, tags, unique] = &ours;
+    let [json, binary, tenfold, sessions, tags, unique, distinct] = &ours;
     let ratio = |row: &Row, base: &Row| row.nanoseconds_each() / base.nanoseconds_each();
     vec![
         at_most("JSON: CPU time, to DuckDB's", duckdb.map(|peer| ratio(json, &peer)), 0.2),
         at_most("JSON: peak MiB", json.peak_mib(), 64.0),
-        at_most("binary: CPU time, to JSON's", ratio(binary, json), 1.0),
+        at_most("binary: CPU time, to JSON's", ratio(binary, json), 0.7),
         // With a tenth for noise.
         at_most("tenfold: CPU time per event, to onefold", ratio(tenfold, binary), 1.1),
         at_most("tenfold: peak memory, to onefold", tenfold.peak_mib() / binary.peak_mib(), 1.1),
         at_most("10,000 live sessions: CPU time per event, to JSON's", ratio(sessions, json), 2.0),
         at_most("1,000 tags: CPU time per event, to JSON's", ratio(tags, json), 2.0),
         at_most("own literals and trace: CPU time per event, to JSON's", ratio(unique, json), 2.0),
+        at_most("distinct statements: CPU time per event, to JSON's", ratio(distinct, json), 2.0),
     ]
 }

@@ -43,10 +43,10 @@ pub fn measure(capture: &Capture, folder: &Path) -> Vec<Target> {
     let (plain, resting) = follow(capture, Text::AsCaptured, &folder.join("run"));
     let (tagged, _) = follow(capture, Text::ManyTags, &folder.join("run-tags"));
     vec![
-        at_most("run, 100,000 events/s: % of a core", plain.percent_of_core, 15.0),
+        at_most("run, 100,000 events/s: % of a core", plain.percent_of_core, 12.0),
         at_most("run, 100,000 events/s: worst lag, s", plain.longest_lag, 1.0),
         at_most("run, at rest: % of a core", resting, 0.5),
-        at_most("run, 1,000 tags: slowest scrape, ms", tagged.longest_scrape_ms, 100.0),
+        at_most("run, 1,000 tags: slowest scrape, ms", tagged.longest_scrape_ms, 50.0),
     ]
 }
 

@@ -5,6 +5,8 @@ use std::collections::BinaryHeap;
 use std::io::Write;
 use std::path::Path;
 
+use holdtime_log::Command;
+
 use crate::capture::{Capture, Event};
 use crate::rig::log_file::LogFile;
 use crate::rig::traffic::{binary_integer, binary_string};
@@ -15,6 +17,8 @@ pub const SECOND: i64 = 1_000_000;
 const IDS_PER_COPY: u64 = 100;
 /// Of each of the capture's eight tags.
 const TAG_VARIANTS: u64 = 125;
+/// The sidecar makes its own digests, and reads of the proxy's only whether there is one.
+const DIGEST: u64 = 0x9E73_B879_86E5_746F;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -31,6 +35,8 @@ pub enum Text {
     ManyTags,
     /// Each statement has its own literals, and its own trace id.
     Unique,
+    /// Each statement that names a table names another, so no digest comes twice.
+    Distinct,
 }
 
 #[derive(Clone, Copy)]
@@ -131,12 +137,19 @@ impl<'a> Sale<'a> {
             Text::AsCaptured => query.clone(),
             Text::ManyTags => {
                 let variant = fastrand::Rng::with_seed(event.request << 16 | copy).u64(..);
-                query.replace(" */", &format!(".{} */", variant % TAG_VARIANTS))
+                query.replace(" */", &format!("~{} */", variant % TAG_VARIANTS))
             }
             Text::Unique => {
                 let query = query.replace("id = ", &format!("id = {}", self.events));
                 let (trace, span) = (random.u128(..), random.u64(..));
                 format!("{query} /*traceparent='00-{trace:032x}-{span:016x}-01'*/")
+            }
+            Text::Distinct => {
+                // The sidecar would take names that differ only in their digits for one.
+                let name: String = (0..8).map(|_| random.char('g'..='z')).collect();
+                ["products", "carts", "orders"].iter().fold(query.clone(), |query, table| {
+                    query.replace(&format!(" {table} "), &format!(" {table}_{name} "))
+                })
             }
         }
     }
@@ -148,37 +161,45 @@ impl<'a> Sale<'a> {
         match self.plan.format {
             Format::Json => json(event, id, times, &text, out),
             Format::Binary => binary(event, id, times, &text, out),
-            Format::SlowLog => slow_log(event, id, times, &text, out),
+            Format::SlowLog => slow_log(id, times, &text, out),
         }
     }
 }
 
 fn json(event: &Event, id: u64, [start, end]: [i64; 2], text: &str, out: &mut Vec<u8>) {
-    let Event { client, digest, hostgroup_id, rows_sent, .. } = event;
-    let number = |key, value: Option<u64>| value.map(|value| format!(r#""{key}":{value},"#));
-    let insert_id = number("last_insert_id", event.last_insert_id).unwrap_or_default();
-    let affected = number("rows_affected", event.rows_affected).unwrap_or_default();
-    let server = event.server.as_ref().map(|it| format!(r#""server":"{it}","#)).unwrap_or_default();
+    let Event { client, backend, .. } = event;
+    let command = match event.command {
+        Command::Query => "COM_QUERY",
+        Command::Execute => "COM_STMT_EXECUTE",
+        Command::Prepare | Command::Describe => "COM_STMT_PREPARE",
+    };
+    let text = serde_json::to_string(text).unwrap();
+    let insert_id = if event.has_insert_id { r#""last_insert_id":1000,"# } else { "" };
+    let affected = event.rows_affected.map(|rows| format!(r#""rows_affected":{rows},"#));
+    let affected = affected.unwrap_or_default();
+    let (hostgroup, server) = match backend {
+        Some((id, server)) => (i64::from(*id), format!(r#""server":"{server}","#)),
+        None => (-1, String::new()),
+    };
     let civil = |at| jiff::Timestamp::from_microsecond(at).unwrap().strftime("%F %T%.6f");
     let (duration, started, ended) = (end - start, civil(start), civil(end));
     writeln!(
         out,
-        r#"{{"client":"{client}","digest":"{digest}","duration_us":{duration},"endtime":"{ended}","endtime_timestamp_us":{end},"errno":0,"event":"COM_QUERY","hostgroup_id":{hostgroup_id},{insert_id}"query":"{text}",{affected}"rows_sent":{rows_sent},"schemaname":"shop",{server}"starttime":"{started}","starttime_timestamp_us":{start},"thread_id":{id},"username":"app"}}"#
+        r#"{{"client":"{client}","digest":"0x{DIGEST:016X}","duration_us":{duration},"endtime":"{ended}","endtime_timestamp_us":{end},"errno":0,"event":"{command}","hostgroup_id":{hostgroup},{insert_id}"query":{text},{affected}"rows_sent":1,"schemaname":"shop",{server}"starttime":"{started}","starttime_timestamp_us":{start},"thread_id":{id},"username":"app"}}"#
     )
     .unwrap();
 }
 
-/// As from ProxySQL 2.5.2 on.
+/// A query, as from ProxySQL 2.5.2 on.
 fn binary(event: &Event, id: u64, times: [i64; 2], text: &str, out: &mut Vec<u8>) {
     let start = out.len();
     out.extend([0; 9]);
     binary_integer(id, out);
     ["app", "shop", &event.client].iter().for_each(|name| binary_string(name, out));
-    binary_integer(event.hostgroup_id as u64, out);
-    event.server.iter().for_each(|server| binary_string(server, out));
-    let rows = [event.rows_affected, event.last_insert_id].map(Option::unwrap_or_default);
-    let digest = u64::from_str_radix(&event.digest[2..], 16).unwrap();
-    for integer in [times.map(|at| at as u64), rows, [event.rows_sent, digest]].as_flattened() {
+    binary_integer(event.backend.as_ref().map_or(u64::MAX, |(id, _)| u64::from(*id)), out);
+    event.backend.iter().for_each(|(_, server)| binary_string(server, out));
+    let rows = [event.rows_affected.unwrap_or(0), event.has_insert_id.into()];
+    for integer in [times.map(|at| at as u64), rows, [1, DIGEST]].as_flattened() {
         binary_integer(*integer, out);
     }
     binary_string(text, out);
@@ -186,13 +207,13 @@ fn binary(event: &Event, id: u64, times: [i64; 2], text: &str, out: &mut Vec<u8>
     out[start..][..8].copy_from_slice(&length.to_le_bytes());
 }
 
-fn slow_log(event: &Event, id: u64, [start, end]: [i64; 2], text: &str, out: &mut Vec<u8>) {
-    let (at, rows) = (jiff::Timestamp::from_microsecond(end).unwrap(), event.rows_sent);
+fn slow_log(id: u64, [start, end]: [i64; 2], text: &str, out: &mut Vec<u8>) {
+    let at = jiff::Timestamp::from_microsecond(end).unwrap();
     let seconds = (end - start) as f64 / SECOND as f64;
     writeln!(
         out,
         "# Time: {at:.6}\n# User@Host: app[app] @  [127.0.0.1]  Id: {id}\n\
-         # Query_time: {seconds:.6}  Lock_time: 0.000000 Rows_sent: {rows}  Rows_examined: {rows}\n\
+         # Query_time: {seconds:.6}  Lock_time: 0.000000 Rows_sent: 1  Rows_examined: 1\n\
          SET timestamp={};\n{text};",
         start / SECOND
     )
