@@ -25,6 +25,29 @@ pub fn seconds(time: Micros) -> f64 {
     time as f64 / SECOND as f64
 }
 
+/// The indexes of these times, earliest first. Equal ones keep their order. So do those that are too
+/// far before the latest to be told apart: 200 days, among a million.
+pub(crate) fn order_by(times: impl ExactSizeIterator<Item = Micros> + Clone) -> Vec<u32> {
+    // A time and an index in one integer sort several times as fast as a pair.
+    let index_bits = (times.len() | 0xFF).ilog2() + 1;
+    let earliest = times.clone().max().unwrap_or(0) - (u64::MAX >> index_bits) as Micros;
+    let key = |(at, index): (Micros, u64)| ((at - earliest).max(0) as u64) << index_bits | index;
+    let mut keys: Vec<_> = times.zip(0..).map(key).collect();
+    keys.sort_unstable();
+    keys.into_iter().map(|key| (key % (1 << index_bits)) as u32).collect()
+}
+
+/// For each of the `times`, how many of the `others` are at or before it. Both are in order.
+pub(crate) fn counts_until(times: &[Micros], others: &[Micros]) -> Vec<u32> {
+    let (mut counts, mut index, mut passed) = (vec![others.len() as u32; times.len()], 0, 0);
+    // Which comes next cannot be predicted, so nothing here branches on it.
+    while let (Some(time), Some(other)) = (times.get(index), others.get(passed)) {
+        counts[index] = passed as u32 + u32::from(other <= time);
+        (index, passed) = (index + usize::from(other > time), passed + usize::from(other <= time));
+    }
+    counts
+}
+
 /// The half-open period `since..until`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Window {

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::replay::Request;
-use crate::time::{MILLISECOND, Micros};
+use crate::time::{MILLISECOND, Micros, counts_until};
 
 /// Workers' clocks differ, so a shorter overlap of two holds may be none.
 const SHORTEST_OVERLAP: Micros = MILLISECOND;
@@ -19,11 +19,11 @@ pub(super) struct Demand<'a> {
 impl Demand<'_> {
     /// What each request found when it came. `by_start` has their indexes in that order.
     pub fn found_by(&self, requests: &[Request], by_start: &[u32]) -> Vec<u32> {
-        let (mut found, mut released) = (vec![0; requests.len()], 0);
-        for (earlier, &index) in by_start.iter().enumerate() {
-            let start = requests[index as usize].start;
-            released += self.releases[released..].iter().take_while(|at| **at <= start).count();
-            found[index as usize] = (self.known + earlier).saturating_sub(released) as u32;
+        let starts: Vec<_> = by_start.iter().map(|&index| requests[index as usize].start).collect();
+        let mut found = vec![0; requests.len()];
+        let released = counts_until(&starts, self.releases);
+        for ((&index, released), asked) in by_start.iter().zip(released).zip(self.known as u32..) {
+            found[index as usize] = asked.saturating_sub(released);
         }
         found
     }
@@ -62,13 +62,9 @@ impl CertainPeak {
 /// Given when each hold was attached by, and when each ended. Both are in order, and `held` were
 /// attached before them all.
 pub(super) fn certain_peak(held: usize, attached: &[Micros], released: &[Micros]) -> CertainPeak {
-    let (mut peak, mut ended) = (CertainPeak { holds: 1, times: 0 }, 0);
-    for (earlier, at) in attached.iter().enumerate() {
-        ended += released[ended..].iter().take_while(|it| **it <= at + SHORTEST_OVERLAP).count();
-        peak = peak.and(CertainPeak {
-            holds: (held + earlier + 1).saturating_sub(ended) as u32,
-            times: 1,
-        });
-    }
-    peak
+    let overlapping: Vec<_> = attached.iter().map(|at| at + SHORTEST_OVERLAP).collect();
+    let counts = counts_until(&overlapping, released).into_iter().zip(held as u32 + 1..);
+    let counts: Vec<_> = counts.map(|(ended, begun)| begun.saturating_sub(ended)).collect();
+    let holds = counts.iter().copied().fold(1, u32::max);
+    CertainPeak { holds, times: counts.iter().filter(|count| **count == holds).count() as u32 }
 }

@@ -122,19 +122,35 @@ impl<'a> Matching<'a> {
 
     /// How many releases are early enough for it. A statement's own is at its very end.
     fn reach(&self, request: usize) -> usize {
+        let latest = self.latest_release(request);
+        self.releases.partition_point(|at| *at <= latest)
+    }
+
+    fn latest_release(&self, request: usize) -> Micros {
         let Request { start, end, attached, .. } = self.requests[request];
-        let latest = if self.is_waiter[request] {
+        if self.is_waiter[request] {
             attached.until.min(end - 1).max(start)
         } else {
             attached.since
-        };
-        self.releases.partition_point(|at| *at <= latest)
+        }
+    }
+
+    /// The same as [`Self::reach`], and quicker if that is at or just after `near`.
+    fn reach_from(&self, near: usize, request: usize) -> usize {
+        const NEAR: usize = 8;
+        let (latest, (before, after)) =
+            (self.latest_release(request), self.releases.split_at(near));
+        match after.iter().take(NEAR).position(|at| *at > latest) {
+            Some(more) if before.last().is_none_or(|at| *at <= latest) => near + more,
+            _ => self.reach(request),
+        }
     }
 
     /// In whatever order they choose, this finds a connection for every request that can have one.
     fn take_latest(&mut self, order: impl Iterator<Item = u32>, mut unused: usize) {
         // Entry n leads towards the last free release among the first n, plus one.
         let mut free: Vec<u32> = (0..=self.releases.len() as u32).collect();
+        let mut reach = 0;
         for request in order {
             let mut last_free = |mut place: usize| {
                 while free[place] as usize != place {
@@ -143,8 +159,8 @@ impl<'a> Matching<'a> {
                 }
                 place
             };
-            let (reach, Request { start, end, .. }) =
-                (self.reach(request as usize), self.requests[request as usize]);
+            let Request { start, end, .. } = self.requests[request as usize];
+            reach = self.reach_from(reach, request as usize);
             let mut place = last_free(reach);
             // It has hardly run for less than any of its kind took, unless there is no other way.
             if let Some(kind) = self.kind(request as usize).filter(|kind| kind.least > 0) {
@@ -208,9 +224,10 @@ impl<'a> Matching<'a> {
                 arrivals.next_if(|&it| requests[it].start <= at + PROMPT)
             }));
             let taker = self.taker_of[release];
-            if requests.get(taker as usize).is_some_and(|it| {
-                it.start <= at + CLOCK_NOISE / 4 || !self.is_waiter[taker as usize]
-            }) {
+            if requests
+                .get(taker as usize)
+                .is_some_and(|it| it.start <= at + PROMPT || !self.is_waiter[taker as usize])
+            {
                 continue;
             }
             waiting.retain(|&it| {
@@ -272,6 +289,13 @@ impl<'a> Matching<'a> {
         }
     }
 
+    /// Whether the change would leave a connection idle for longer, and for longer than a worker can be
+    /// late. One that seems idle already may be running a statement that is not logged yet, and to
+    /// move its release further back would take it from one that is.
+    fn lengthens_idle(&self, request: usize, from: usize, to: usize) -> bool {
+        to < from && self.requests[request].attached.since - self.releases[to] > CLOCK_NOISE
+    }
+
     /// Tries the releases just before its end, one just before its start, and one from anywhere between.
     fn try_exchanges(&mut self, request: usize, queue: &[u32], random: &mut fastrand::Rng) {
         let reach = self.reach(request);
@@ -290,6 +314,8 @@ impl<'a> Matching<'a> {
             if other == request
                 || !self.is_waiter.get(other).is_some_and(|it| *it)
                 || ours as usize >= self.reach(other)
+                || self.lengthens_idle(other, theirs, ours as usize)
+                || self.lengthens_idle(request, ours as usize, theirs)
             {
                 continue;
             }

@@ -20,7 +20,7 @@ mod queue;
 mod running;
 mod size;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
@@ -39,7 +39,7 @@ pub const LOOKAHEAD: Micros = 4 * SECOND;
 /// Or once this many later ones are known, if no one waits.
 const LOOKAHEAD_REQUESTS: usize = 4_096;
 /// While the log does not explain a full pool, settling is put off for this long at most,
-const PATIENCE: Micros = 60 * SECOND;
+pub const PATIENCE: Micros = 60 * SECOND;
 /// and for this many segments.
 pub(crate) const MOST_UNSETTLED: usize = 100_000;
 /// A full period is remembered this long for statements that were running in it.
@@ -50,7 +50,7 @@ pub(crate) struct Waits {
     pools: BTreeMap<Pool, PoolBooks>,
     queues: HashMap<Hostgroup, Queue>,
     /// In the order in which they came.
-    segments: VecDeque<Segment>,
+    segments: Vec<Segment>,
     /// When each settled request that waited got its connection, until its first segment passes.
     attached: HashMap<HoldId, Micros>,
     /// What needs no settling, and goes out with the next batch.
@@ -195,7 +195,8 @@ impl Waits {
             queue.timeouts.retain(|timeout| timeout.until > frontier);
         }
         let due = self.segments.iter().take_while(|segment| segment.until <= frontier).count();
-        batch.segments = self.segments.drain(..due).collect();
+        let later = self.segments.split_off(due);
+        batch.segments = std::mem::replace(&mut self.segments, later);
         if !self.attached.is_empty() {
             for segment in batch.segments.iter_mut().filter(|segment| segment.is_first) {
                 if let (Some(at), Some(first)) =

@@ -6,7 +6,7 @@ use super::queue::Queue;
 use super::size::{self, CONVINCING, Vote, Votes};
 use crate::hold::PoolSize;
 use crate::replay::{Nature, Request};
-use crate::time::{CLOCK_NOISE, Micros};
+use crate::time::{CLOCK_NOISE, Micros, order_by};
 
 /// What the outlook is worked out from. The lists are in order of time, the requests by their ends.
 pub(super) struct Books<'a> {
@@ -83,8 +83,7 @@ impl Outlook {
     fn count(
         &Books { requests, releases, gave_up, held, free, queue, known_since, .. }: &Books<'_>,
     ) -> Self {
-        let mut by_start: Vec<u32> = (0..requests.len() as u32).collect();
-        by_start.sort_by_key(|&index| requests[index as usize].start);
+        let by_start = order_by(requests.iter().map(|request| request.start));
         let all_releases = merged(&free.since, releases);
         let counter = Demand { known: held + free.since.len(), releases: &all_releases };
         let timeouts = queue

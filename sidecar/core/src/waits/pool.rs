@@ -4,11 +4,11 @@ use super::free::{FreeConnections, SHORTEST_UNSEEN};
 use super::matching::Matching;
 use super::outlook::{Books, Learnt, Outlook, is_clearly_more};
 use super::queue::Queue;
-use super::running::{HANDOVER, PROMPT};
+use super::running::{HANDOVER, PROMPT, QuickReads};
 use super::size::Vote;
 use crate::hold::{HoldId, PoolSize};
 use crate::replay::{Nature, PoolChange, Request};
-use crate::time::{Intervals, Micros, SECOND, Window};
+use crate::time::{CLOCK_NOISE, Intervals, Micros, SECOND, Window};
 
 /// A shorter wait is no more than a worker's retry, and does not make a pool count as full.
 const SHORTEST_WAIT: Micros = 2 * HANDOVER;
@@ -23,6 +23,7 @@ pub(super) struct PoolBooks {
     held: usize,
     free: FreeConnections,
     learnt: Learnt,
+    quick_reads: QuickReads,
 }
 
 /// What has been settled.
@@ -75,7 +76,7 @@ impl PoolBooks {
                 attached.until = (*start + longest).clamp(attached.since, attached.until);
             }
         }
-        let Self { requests, releases, gave_up, held, free, learnt } = self;
+        let Self { requests, releases, gave_up, held, free, learnt, .. } = self;
         Outlook::of(
             &Books { requests, releases, gave_up, held: *held, free, learnt, queue, known_since },
             given_size,
@@ -129,6 +130,7 @@ impl PoolBooks {
         let timeouts = outlook.timeouts.iter().filter(|(end, _)| *end <= frontier);
         timeouts.for_each(|(_, found)| self.learnt.votes.add(*found, Vote::TIMEOUT));
         self.gave_up.retain(|at| *at > frontier - SECOND);
+        self.quick_reads.forget_before(frontier);
         // A size that is inferred says nothing of connections that no hold has had.
         let unused = self.unused(outlook.size.filter(|size| !size.is_inferred)).unwrap_or(0);
         settled.unseen = self.free.take_unseen(
@@ -181,11 +183,13 @@ impl PoolBooks {
                 outlook.releases[release]
             });
             let is_waiter = outlook.is_waiter[index];
-            let attached = if is_waiter {
-                estimate(request, &matching, index, free_since, queue, &self.gave_up)
-            } else {
-                request.attached.since
-            };
+            let mut attached = request.attached.since;
+            if is_waiter {
+                attached = estimate(request, &matching, index, free_since, queue, &self.gave_up);
+            }
+            if let Some(kind) = matching.kind(index).filter(|_| request.nature == Nature::Read) {
+                attached = self.quick_reads.correct(request, attached, kind.is_quick);
+            }
             if attached > request.start {
                 settled.attached.push((request.hold, attached));
             }
@@ -245,6 +249,10 @@ fn estimate(
     let (matched, Some(kind)) = (matching.attached(index), matching.kind(index)) else {
         return request.start;
     };
+    // It has waited for one retry at most, which cannot be told from its running time.
+    if request.duration() < SHORTEST_WAIT {
+        return request.attached.since;
+    }
     // A connection does not lie idle in a full pool. Something unseen had it, until an unknown time.
     let was_unseen =
         request.start - free_since >= SHORTEST_UNSEEN / 10 && queue.was_full_before(request.start);
@@ -261,7 +269,11 @@ fn estimate(
     };
     match kind.times.typical().filter(|it| was_unseen || has_waited_and_is_quick || is_behind(*it))
     {
-        Some(typical) => {
+        Some(mut typical) => {
+            // The only BEGINs to go by may all have waited for a worker that slept.
+            if request.nature == Nature::Instant {
+                typical = typical.min(CLOCK_NOISE);
+            }
             (request.end - typical).clamp(matched, request.attached.until.max(matched))
         }
         None => matched,

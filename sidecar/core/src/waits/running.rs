@@ -3,8 +3,10 @@
 //! It is judged by the other runs of that kind within the same few seconds. Nothing is remembered
 //! from calmer times, so a statement that has just become slow is not held to its old speed.
 
+use foldhash::HashMap;
+
 use crate::replay::{Nature, Request};
-use crate::time::{MILLISECOND, Micros};
+use crate::time::{MILLISECOND, Micros, SECOND, Window};
 
 /// A worker tries its waiting requests again this often: the default of `connect_retries_delay`.
 pub(super) const HANDOVER: Micros = MILLISECOND;
@@ -113,6 +115,37 @@ impl Kind {
         // A run counts a little for the bins beside its own, and one more run is spread over all.
         let near = (count(bin.wrapping_sub(1)) + count(bin + 1)) / 10.0;
         (count(bin) + near + 1.0 / BINS as f32) / (NARROWEST_BIN + time as f32)
+    }
+}
+
+/// The latest quick run of each kind of read, among those that have been settled while requests waited.
+///
+/// A worker that sleeps can leave its waiters for seconds, though connections are free. The runs that
+/// passed such a read meanwhile show that it was not running all that time.
+#[derive(Clone, Default)]
+pub(super) struct QuickReads(HashMap<u64, Window>);
+
+impl QuickReads {
+    /// When a read got its connection, given the estimate from the lookahead alone and whether its
+    /// kind is quick there.
+    pub fn correct(&mut self, read: &Request, attached: Micros, is_quick: bool) -> Micros {
+        if is_quick && read.end - attached < PROMPT {
+            self.0.insert(read.kind, Window::new(attached, read.end));
+        }
+        let has_waited = attached > read.start;
+        match self.0.get(&read.kind) {
+            Some(run) if !is_quick && has_waited && run.since > read.start + PROMPT => {
+                (read.end - run.length()).min(read.attached.until).max(attached)
+            }
+            _ => attached,
+        }
+    }
+
+    /// All requests that ended by this time have been settled.
+    pub fn forget_before(&mut self, frontier: Micros) {
+        /// The default of `connect_timeout_server_max`.
+        const LONGEST_WAIT: Micros = 10 * SECOND;
+        self.0.retain(|_, run| run.until > frontier - LONGEST_WAIT);
     }
 }
 

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use super::demand::CertainPeak;
 use super::running::{HANDOVER, PROMPT, handed_over_after};
 use crate::replay::{Nature, Request};
-use crate::time::{MILLISECOND, Micros};
+use crate::time::{Intervals, MILLISECOND, Micros, Window, counts_until};
 
 /// One that takes this long has been held up, though perhaps only by a busy processor.
 const DELAYED: Micros = 10 * MILLISECOND;
@@ -35,16 +35,26 @@ const MEMORY: u32 = 50_000;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Vote {
     weight: f32,
-    /// It was served at once, just after a release. A newcomer can be, however many wait. So many of
-    /// these speak against a full pool, and they do not tell where it begins to be full.
-    is_lucky: bool,
+    luck: Luck,
+}
+
+/// A newcomer can be served at once just after a release, however many wait. So many such votes
+/// speak against a full pool, and they do not tell where it begins to be full.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Luck {
+    #[default]
+    None,
+    Lucky,
+    /// It also passed a BEGIN that was held up. A client that sends one statement after another does
+    /// so every time, with the connection that it has just released.
+    Overtaking,
 }
 
 /// The votes at each demand.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Votes {
-    /// Those that were not lucky, and those that were.
-    by_demand: Vec<[f32; 2]>,
+    /// In the order of [`Luck`].
+    by_demand: Vec<[f32; 3]>,
     cast: u32,
 }
 
@@ -53,7 +63,7 @@ impl Vote {
     pub const TIMEOUT: Self = Self::of(2.0 * CONVINCING);
 
     const fn of(weight: f32) -> Self {
-        Self { weight, is_lucky: false }
+        Self { weight, luck: Luck::None }
     }
 
     pub fn is_for_full(self) -> bool {
@@ -68,9 +78,9 @@ impl Votes {
         }
         let demand = (demand as usize).min(HIGHEST_DEMAND);
         if self.by_demand.len() <= demand {
-            self.by_demand.resize(demand + 1, [0.0; 2]);
+            self.by_demand.resize(demand + 1, [0.0; 3]);
         }
-        self.by_demand[demand][usize::from(vote.is_lucky)] += vote.weight;
+        self.by_demand[demand][vote.luck as usize] += vote.weight;
         self.cast += 1;
         if self.cast.is_multiple_of(MEMORY) {
             self.by_demand.iter_mut().flatten().for_each(|sum| *sum /= 2.0);
@@ -81,7 +91,7 @@ impl Votes {
     /// their sum is less than is `needed`.
     pub fn full_at(&self, peak: CertainPeak, needed: f32) -> Option<u32> {
         let net =
-            |demand: usize| self.by_demand.get(demand).map_or(0.0, |[votes, lucky]| votes + lucky);
+            |demand: usize| self.by_demand.get(demand).map_or(0.0, |votes| votes.iter().sum());
         let (least, levels) = (peak.holds as usize, self.by_demand.len());
         // A few votes for room may be of connections that were on their way to a busy worker.
         let lowest_within =
@@ -92,7 +102,8 @@ impl Votes {
         // Behind a short queue everyone is served soon, and seems lucky. Behind a long one few are.
         // A full pool has its runs of luck too, so the luck must be far more than the delays.
         let long_queue = self.by_demand.iter().take(by_all).skip(by_sure + SHORT_QUEUE);
-        let against: f32 = long_queue.map(|[votes, lucky]| votes + lucky / 10.0).sum();
+        let against: f32 =
+            long_queue.map(|[votes, lucky, overtaking]| votes + (lucky + overtaking) / 10.0).sum();
         let best = if against <= -CONVINCING { by_all } else { by_sure };
         // Holds can seem to overlap that did not, since a timer's lateness is known only on average.
         let lowest = (1..best)
@@ -103,8 +114,14 @@ impl Votes {
             .unwrap_or(best);
         // Delays below that have another cause, such as opening connections, which may be theirs above it too.
         let in_doubt: f32 =
-            self.by_demand.iter().take(lowest).map(|[votes, _]| votes.max(0.0)).sum();
-        (odds >= needed + in_doubt.min(10.0 * CONVINCING)).then_some(lowest as u32)
+            self.by_demand.iter().take(lowest).map(|[votes, ..]| votes.max(0.0)).sum();
+        let needed = needed + in_doubt.min(10.0 * CONVINCING);
+        // Those that overtake prove nothing if more were held up than can have been opening connections.
+        let without_overtaking = || {
+            let net = |demand: usize| self.by_demand[demand][..2].iter().sum();
+            best_split(least..levels, 0.0, net).0 - lowest as f32 * CONVINCING
+        };
+        (odds >= needed || without_overtaking() >= needed).then_some(lowest as u32)
     }
 }
 
@@ -134,16 +151,26 @@ pub(super) fn votes(requests: &[Request], releases: &[Micros]) -> Vec<Vote> {
             });
         }
     }
-    let (mut last_delayed, mut released) = (Micros::MIN / 2, 0);
-    let vote = |request: &Request| {
-        released += releases[released..].iter().take_while(|at| **at < request.end).count();
+    let instant = requests.iter().filter(|it| it.nature == Nature::Instant);
+    let held_up: Intervals = (instant.map(|it| Window::new(it.start + DELAYED, it.end)))
+        .filter(|period| period.length() > 0)
+        .collect();
+    let mut last_delayed = Micros::MIN / 2;
+    let vote = |(request, released): (&Request, u32)| {
+        let released = released as usize;
         let (duration, last_release) =
             (request.duration(), released.checked_sub(1).map(|last| releases[last]));
         if matches!(request.nature, Nature::Lockable | Nature::Attached) {
             return Vote::default();
         } else if duration < PROMPT {
             let is_lucky = last_release.is_some_and(|at| request.start - at <= 2 * PROMPT);
-            return Vote { weight: if is_lucky { -LUCKY } else { -1.0 }, is_lucky };
+            return match is_lucky {
+                true if held_up.containing(request.start).is_some() => {
+                    Vote { weight: -LUCKY, luck: Luck::Overtaking }
+                }
+                true => Vote { weight: -LUCKY, luck: Luck::Lucky },
+                false => Vote::of(-1.0),
+            };
         }
         let Some(gap) = last_release
             .filter(|at| *at >= request.start && duration >= DELAYED)
@@ -184,5 +211,6 @@ pub(super) fn votes(requests: &[Request], releases: &[Micros]) -> Vec<Vote> {
             Vote::default()
         }
     };
-    requests.iter().map(vote).collect()
+    let before_ends: Vec<_> = requests.iter().map(|request| request.end - 1).collect();
+    requests.iter().zip(counts_until(&before_ends, releases)).map(vote).collect()
 }
