@@ -43,3 +43,8 @@ mod token;
 mod top;
 
 pub use command::main;
+
+/// Each hold makes and frees a few small blocks. With glibc's allocator that took a sixth of the
+/// time of `run`.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -122,15 +122,15 @@ pub struct Statement {
     pub has_warning: bool,
     /// It is the first record of its file.
     pub is_first_in_file: bool,
-    /// What only the outputs that show single holds need. `None` unless it is asked for.
+    /// Who sent it. Like the details, it is `None` unless an output shows single holds.
+    pub login: Option<Rc<Login>>,
+    /// `None` also if it has none.
     pub details: Option<Rc<Details>>,
 }
 
 /// What a statement has that no sum needs.
 #[derive(Debug, Default)]
 pub struct Details {
-    /// Who sent it.
-    pub login: Rc<Login>,
     /// From its comments.
     pub trace_id: Option<Box<str>>,
     /// Its text as it was sent. It is kept only with `--literals`.

@@ -290,10 +290,9 @@ pub struct OpenHold {
 impl Batch {
     /// Every period that it has something in.
     pub fn periods(&self) -> impl Iterator<Item = Window> {
-        let segments =
-            self.segments.iter().map(|it| Window::new(it.time().since - it.waiting, it.until));
-        let ends = self.segments.iter().map(|it| Window::new(it.counted_at, it.counted_at));
-        (segments.chain(ends))
+        let of_segment =
+            |it: &Segment| Window::new((it.time().since - it.waiting).min(it.counted_at), it.until);
+        (self.segments.iter().map(of_segment))
             .chain(self.timeouts.iter().map(|timeout| timeout.time))
             .chain(self.blocks.iter().map(|block| block.time))
             .chain(self.full.iter().map(|(_, wait)| *wait))
@@ -306,6 +305,21 @@ impl Batch {
         let periods =
             self.segments.len() + self.timeouts.len() + self.blocks.len() + self.full.len();
         periods + self.peaks.len() + self.covered.len() == 0 && self.evidence == Evidence::default()
+    }
+
+    /// The same as several batches, none with more than so many segments. Whoever adds them up can
+    /// then bound its tags in between.
+    pub fn split(mut self, most: usize) -> Vec<Self> {
+        let mut parts = Vec::new();
+        while self.segments.len() > most {
+            let segments = self.segments.split_off(self.segments.len() - most);
+            let peaks = self.peaks.split_off(self.peaks.len().saturating_sub(most));
+            self.segments.shrink_to_fit();
+            parts.push(Self { segments, peaks, covered: self.covered.clone(), ..Self::default() });
+        }
+        parts.push(self);
+        parts.reverse();
+        parts
     }
 
     /// Adds a later one.

@@ -27,6 +27,8 @@ const MEMORY: Micros = 5 * SECOND;
 /// Of one transaction so many tables are followed, and so many roots of its own wait.
 const MOST_TABLES: usize = 16;
 const MOST_ROOTS: usize = 4;
+/// So many open transactions are followed, which is more than a database serves.
+const MOST_OPEN: usize = 20_000;
 /// So many ended locks are looked at for one statement.
 const MOST_CANDIDATES: usize = 512;
 
@@ -241,7 +243,8 @@ impl Locks {
                 Window::new(commit.map_or(segment.until, |it| it.time.since), segment.until),
             );
         }
-        if !locks.is_empty() {
+        if !locks.is_empty() && self.open.len() < MOST_OPEN {
+            locks.shrink_to_fit();
             self.open.insert(segment.hold, locks);
         }
     }

@@ -7,7 +7,7 @@ use crate::hold::{Peak, PeakOf, Segment};
 use crate::pool::Pool;
 use crate::replay::SEGMENT_AGE;
 use crate::tag::Tag;
-use crate::time::{LONG_AGO, Micros, NEVER};
+use crate::time::{LONG_AGO, Micros, NEVER, order_by};
 
 /// Segments come in order to within about their age. One that is later counts from then on.
 const LAG: Micros = 2 * SEGMENT_AGE;
@@ -67,7 +67,8 @@ impl Peaks {
                 }
             }
         }
-        self.edges.sort_by_key(|edge| edge.0);
+        let order = order_by(self.edges.iter().map(|edge| edge.0));
+        self.edges = order.into_iter().map(|index| self.edges[index as usize]).collect();
         let crowded = self
             .edges
             .len()

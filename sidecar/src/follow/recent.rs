@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use holdtime_core::bucket::Bucket;
 use holdtime_core::hold::Batch;
 use holdtime_core::profile::{Detail, Profiler};
 use holdtime_core::tag::Tag;
@@ -27,9 +28,26 @@ pub(crate) struct Recent {
     closed: Vec<Slice>,
     /// The end of the latest period that was observed.
     latest: Option<Micros>,
+    cap: Cap,
+}
+
+struct Cap {
     max_tags: usize,
     /// These keep their names whatever the cap.
     wanted: Vec<Tag>,
+}
+
+impl Cap {
+    fn bound(&self, bucket: &mut Bucket) {
+        bucket.bound_tags(self.max_tags, |tag| self.wanted.contains(tag));
+    }
+
+    fn add(&self, batches: &[Batch], bucket: &mut Bucket) {
+        for batch in batches {
+            bucket.add(batch);
+            self.bound(bucket);
+        }
+    }
 }
 
 impl Recent {
@@ -38,7 +56,8 @@ impl Recent {
         let latest =
             closed.iter().filter_map(|it| it.bucket.covered.extent()).map(|it| it.until).max();
         let profiler = Profiler::new(Window::ALL, Detail::Live, Some(WIDTH));
-        let mut recent = Self { profiler, open: BTreeMap::new(), closed, latest, max_tags, wanted };
+        let cap = Cap { max_tags, wanted };
+        let mut recent = Self { profiler, open: BTreeMap::new(), closed, latest, cap };
         recent.close();
         recent
     }
@@ -47,10 +66,7 @@ impl Recent {
     pub fn add(&mut self, batch: &Batch, now: Micros) {
         self.profiler.add(batch);
         self.latest = batch.covered.iter().map(|(_, it)| it.until).max().or(self.latest);
-        for period in add_to_slices(&mut self.open, batch, now) {
-            let Some(Slice { bucket, .. }) = self.open.get_mut(&period) else { continue };
-            bucket.bound_tags(self.max_tags, |tag| self.wanted.contains(tag));
-        }
+        add_to_slices(&mut self.open, batch, now, |bucket| self.cap.bound(bucket));
     }
 
     /// Whether so many slices are open that they should be closed.
@@ -63,7 +79,7 @@ impl Recent {
         self.take_profiles();
         let mut slices: Vec<_> = std::mem::take(&mut self.open).into_values().collect();
         for slice in &mut slices {
-            slice.bucket.keep_heaviest(self.max_tags, |tag| self.wanted.contains(tag));
+            slice.bucket.keep_heaviest(self.cap.max_tags, |tag| self.cap.wanted.contains(tag));
             slice.reduce(RESOLUTIONS[0]);
         }
         let latest = self.latest.or(slices.last().map(|it| it.bucket.period.since)).unwrap_or(0);
@@ -74,9 +90,7 @@ impl Recent {
         let accounts: usize = self.closed.iter().map(|it| it.bucket.accounts.len()).sum();
         let width = if accounts > MOST_ACCOUNTS { 60 * SECOND } else { WIDTH };
         self.closed = coarsen(std::mem::take(&mut self.closed), RESOLUTIONS[0].at_least(width, 0));
-        for Slice { bucket, .. } in &mut self.closed {
-            bucket.bound_tags(self.max_tags, |tag| self.wanted.contains(tag));
-        }
+        self.closed.iter_mut().for_each(|slice| self.cap.bound(&mut slice.bucket));
         slices
     }
 
@@ -101,13 +115,28 @@ impl Recent {
         sum
     }
 
+    /// The same with no profile and no timelines, which is far quicker.
+    pub fn totals(&self, window: Window, unsettled: &[Batch]) -> Bucket {
+        let mut sum = Bucket::without_timelines(window);
+        self.cap.add(unsettled, &mut sum);
+        for Slice { bucket, .. } in self.closed.iter().chain(self.open.values()) {
+            match window.overlap(bucket.period) {
+                0 => {}
+                inside if inside == bucket.period.length() => sum.merge(bucket),
+                _ => sum.merge(&bucket.part(window)),
+            }
+        }
+        sum.period = window;
+        sum
+    }
+
     /// Adds what no call of [`Self::close`] has given yet.
     pub fn add_unclosed(&mut self, sum: &mut Slice, unsettled: &[Batch]) {
         self.take_profiles();
         self.open.values().for_each(|slice| sum.add_part(slice));
         let window = sum.bucket.period;
         let mut view = Slice::new(window);
-        unsettled.iter().for_each(|batch| view.bucket.add(batch));
+        self.cap.add(unsettled, &mut view.bucket);
         if !view.bucket.accounts.is_empty() {
             view.profile = self.profiler.unfinished(unsettled);
             view.profile.keep_holds_in(window);
@@ -118,7 +147,9 @@ impl Recent {
     /// These batches as slices, with the holds that are open at `now`. Nothing is added.
     pub fn slices_of(&self, batches: &[Batch], now: Micros) -> Vec<Slice> {
         let mut slices = BTreeMap::new();
-        batches.iter().for_each(|batch| _ = add_to_slices(&mut slices, batch, now));
+        for batch in batches {
+            add_to_slices(&mut slices, batch, now, |bucket| self.cap.bound(bucket));
+        }
         if let Some(last) = slices.values_mut().rfind(|it| !it.bucket.accounts.is_empty()) {
             last.profile = self.profiler.unfinished(batches);
         }
@@ -136,12 +167,13 @@ impl Recent {
     }
 }
 
-/// Gives the periods of the slices that it has added to. The evidence goes to the latest.
+/// The evidence goes to the latest slice. `bound` is given each that has been added to.
 fn add_to_slices(
     slices: &mut BTreeMap<Window, Slice>,
     batch: &Batch,
     now: Micros,
-) -> BTreeSet<Window> {
+    bound: impl Fn(&mut Bucket),
+) {
     let now = batch.periods().map(|period| period.until).max().unwrap_or(now);
     let old_until = (now - RECENT).div_euclid(OLD_WIDTH) * OLD_WIDTH;
     let period_of = |at: Micros| {
@@ -164,7 +196,11 @@ fn add_to_slices(
     for period in &periods {
         let Slice { bucket, .. } = slices.entry(*period).or_insert_with(|| Slice::new(*period));
         bucket.coarsen_to(if period.length() > WIDTH { OLD_STEP } else { 0 });
-        if *period == latest { bucket.add(batch) } else { bucket.add_inside(batch) }
+        if *period == latest {
+            bucket.add(batch)
+        } else {
+            bucket.add_inside(batch)
+        }
+        bound(bucket);
     }
-    periods
 }

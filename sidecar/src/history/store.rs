@@ -25,6 +25,10 @@ const UNSETTLED: &str = "unsettled.parquet";
 /// A longer window is answered from the coarse tier, but for its ends.
 const MOST_FINE_HOURS: usize = 2;
 
+/// In a file a row takes more bytes than this, and in memory far more. So a table that cannot fit is
+/// not even made.
+const SHORTEST_ROW: usize = 12;
+
 struct Tier {
     folder: &'static str,
     /// Each file has one period of this length.
@@ -238,6 +242,11 @@ impl Tier {
         loop {
             let to = RESOLUTIONS[footer.resolution.min(RESOLUTIONS.len() - 1)];
             slices = coarsen(slices, to.at_least(self.width, self.step));
+            let rows: usize = slices.iter().map(|it| it.bucket.accounts.len()).sum();
+            if rows * SHORTEST_ROW > self.most_bytes && footer.resolution + 1 < RESOLUTIONS.len() {
+                footer.resolution += 1;
+                continue;
+            }
             let bytes = format::encode(&slices, footer.clone())?;
             let tags = slices.iter().map(|it| it.bucket.by_tag().len()).max().unwrap_or(0);
             if bytes.len() <= self.most_bytes {

@@ -18,6 +18,9 @@ use super::record::{record, side};
 
 const SIDES: [Side; 2] = [Side::MySql, Side::Postgres];
 
+/// Sums bound their tags after each batch, so no batch has more segments than this.
+const MOST_SEGMENTS: usize = 8_192;
+
 pub(crate) struct Proxy {
     /// In the order of [`SIDES`].
     sides: [(Parser, Pipeline); 2],
@@ -129,7 +132,7 @@ impl Proxy {
 
     /// See [`Pipeline::unsettled`].
     pub fn unsettled(&self) -> Vec<Batch> {
-        self.pipelines().map(Pipeline::unsettled).collect()
+        self.pipelines().flat_map(|it| it.unsettled().split(MOST_SEGMENTS)).collect()
     }
 
     /// The open holds and the unsettled view, with all that has been read replayed up to `now`. It
@@ -137,7 +140,8 @@ impl Proxy {
     pub fn present(&self, now: Micros) -> (Vec<OpenHold>, Vec<Batch>) {
         let (mut holds, mut batches) = (Vec::new(), Vec::new());
         for mut copy in self.pipelines().cloned() {
-            batches.extend([copy.advance(now + copy.replay_delay()), copy.unsettled()]);
+            batches.extend(copy.advance(now + copy.replay_delay()).split(MOST_SEGMENTS));
+            batches.extend(copy.unsettled().split(MOST_SEGMENTS));
             holds.extend(copy.open_holds());
         }
         (holds, batches)
@@ -167,7 +171,7 @@ impl Proxy {
             batch.evidence.counts.lost_statements += std::mem::take(&mut self.lost_statements);
             (!batch.is_empty()).then_some(batch)
         };
-        self.sides.iter_mut().filter_map(of).collect()
+        self.sides.iter_mut().filter_map(of).flat_map(|it| it.split(MOST_SEGMENTS)).collect()
     }
 
     #[inline]

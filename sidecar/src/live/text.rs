@@ -41,7 +41,7 @@ impl TextReader {
     pub fn tag(&self, side: Side, text: &str) -> Option<String> {
         let scanner = scanned(side, text.as_bytes());
         let (tag, _) = self.keys.find(scanner.comments(text.as_bytes()))?;
-        Some(excerpt(&tag, LONGEST_SHOWN_BYTES))
+        Some(excerpt(&tag, LONGEST_SHOWN_BYTES).into())
     }
 
     pub fn trace_id(&self, side: Side, text: &str) -> Option<String> {
@@ -50,8 +50,10 @@ impl TextReader {
 
     pub fn shown(&self, side: Side, text: &str) -> String {
         match self.keeps_literals {
-            true => excerpt(text.as_bytes(), LONGEST_SHOWN_BYTES),
-            false => excerpt(&tidy(scanned(side, text.as_bytes()).digest()), LONGEST_SHOWN_BYTES),
+            true => excerpt(text.as_bytes(), LONGEST_SHOWN_BYTES).into(),
+            false => {
+                excerpt(&tidy(scanned(side, text.as_bytes()).digest()), LONGEST_SHOWN_BYTES).into()
+            }
         }
     }
 

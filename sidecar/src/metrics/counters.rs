@@ -132,22 +132,25 @@ impl From<&Hostgroup> for HostgroupId {
 
 impl Default for Increase {
     fn default() -> Self {
-        let mut bucket = Bucket::new(Window::ALL);
-        // Counters have no use for timelines.
-        bucket.coarsen_to(1 << 55);
-        Self { bucket, lengths: HashMap::default() }
+        Self { bucket: Bucket::without_timelines(Window::ALL), lengths: HashMap::default() }
     }
 }
 
 impl Increase {
-    pub fn of(batches: &[Batch]) -> Self {
+    /// The sums of holds that are not settled. Beyond `most` tags, only those that `is_named` keep
+    /// their names for sure.
+    pub fn of_open(batches: &[Batch], most: usize, is_named: impl Fn(&Tag) -> bool) -> Self {
         let mut increase = Self::default();
-        batches.iter().for_each(|batch| increase.add(batch));
+        for batch in batches {
+            increase.bucket.add_to_accounts(batch);
+            increase.bucket.bound_tags(most, &is_named);
+        }
         increase
     }
 
     pub fn add(&mut self, batch: &Batch) {
-        self.bucket.add(batch);
+        self.bucket.add_to_accounts(batch);
+        self.bucket.evidence.merge(&batch.evidence);
         for (tag, length) in batch.segments.iter().flat_map(|segment| &segment.lengths) {
             self.lengths.entry(tag.clone()).or_default().add(*length);
         }

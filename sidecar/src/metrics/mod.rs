@@ -76,7 +76,9 @@ impl Metrics {
     /// The counters as they would be with these batches too.
     pub fn counters_with(&mut self, batches: &[Batch]) -> Counters {
         let mut counters = self.update().clone();
-        counters.add(Increase::of(batches), self.max_tags, &self.wanted);
+        let mut increase = Increase::default();
+        batches.iter().for_each(|batch| increase.add(batch));
+        counters.add(increase, self.max_tags, &self.wanted);
         counters
     }
 
@@ -125,7 +127,9 @@ impl Metrics {
 
     /// By the value of the label `tag`.
     fn estimates(&mut self, unsettled: &[Batch]) -> BTreeMap<String, Estimate> {
-        let unsettled = Increase::of(unsettled);
+        let is_named =
+            |tag: &Tag| self.counters.tags.contains_key(tag) || self.wanted.contains(tag);
+        let unsettled = Increase::of_open(unsettled, self.max_tags, is_named);
         // A tag that has only an open hold is listed too.
         unsettled
             .holds()

@@ -79,7 +79,11 @@ pub(crate) fn between(start: &str, end: &str) -> String {
 
 /// At most about `width` characters of a statement or a name.
 pub(crate) fn brief(text: &str, width: usize) -> String {
-    if text.chars().count() <= width { text.into() } else { excerpt(text.as_bytes(), width - 2) }
+    if text.chars().count() <= width {
+        text.into()
+    } else {
+        excerpt(text.as_bytes(), width - 2).into()
+    }
 }
 
 pub(crate) fn decimal(value: f64) -> String {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use holdtime_core::hold::Batch;
+use holdtime_core::profile::Profile;
 use holdtime_core::time::{Micros, SECOND, Window};
 
 use super::follower::Follower;
@@ -49,7 +50,8 @@ pub(super) fn answer(follower: &mut Follower, question: Question) -> Result<Vec<
 
 fn scrape(follower: &mut Follower) -> String {
     let unsettled = follower.proxy.unsettled();
-    let summary = judged(follower, &unsettled);
+    let bucket = follower.sums.recent.totals(judged_period(follower), &unsettled);
+    let summary = summary(follower, Slice { bucket, profile: Profile::default() });
     follower.sums.metrics.update();
     let (checks, quality) = (budgets(follower, &summary), QualityView::of(&summary));
     let looks_sampled = summary.quality().looks_sampled();
@@ -67,9 +69,13 @@ fn scrape(follower: &mut Follower) -> String {
 }
 
 /// The last minutes.
+fn judged_period(follower: &Follower) -> Window {
+    Window::new(follower.now() - JUDGED, follower.now() + JUDGED)
+}
+
 fn judged(follower: &mut Follower, unsettled: &[Batch]) -> Summary {
-    let now = follower.now();
-    let sum = follower.sums.recent.sum(Window::new(now - JUDGED, now + JUDGED), unsettled);
+    let period = judged_period(follower);
+    let sum = follower.sums.recent.sum(period, unsettled);
     summary(follower, sum)
 }
 

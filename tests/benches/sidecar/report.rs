@@ -135,8 +135,13 @@ pub fn measure(capture: &Capture, folder: &Path) -> Vec<Target> {
     // Or the kernel would be writing the logs out meanwhile.
     rustix::fs::syncfs(File::open(folder).unwrap()).unwrap();
 
-    let mut rows: Vec<_> =
-        ours.iter_mut().chain(&mut drivers).chain(&mut duckdb).chain(&mut digest).chain([&mut wc]).collect();
+    let mut rows: Vec<_> = ours
+        .iter_mut()
+        .chain(&mut drivers)
+        .chain(&mut duckdb)
+        .chain(&mut digest)
+        .chain([&mut wc])
+        .collect();
     (0..ROUNDS).for_each(|_| rows.iter_mut().for_each(|row| row.run()));
     println!(
         "\n{:<34} {:>9} {:>6} {:>6} {:>6} {:>9} {:>8} {:>6}",

@@ -1,7 +1,5 @@
 //! Adds the stream of holds to buckets.
 
-use std::collections::BTreeMap;
-
 use super::{Account, Bucket, Chain, ChainKey, FINEST_STEP, Nested};
 use crate::hold::{Batch, Block, Execution, PeakOf, Segment, Span, Timeout};
 use crate::pool::Pool;
@@ -9,35 +7,13 @@ use crate::sql::Access;
 use crate::tag::Tag;
 use crate::time::{Micros, Window};
 
+const SEGMENTS_BETWEEN_CHECKS: usize = 1_024;
+
 impl Bucket {
     /// Adds what of the batch lies inside its period, and all of the batch's evidence.
     pub fn add(&mut self, batch: &Batch) {
         self.add_inside(batch);
         self.evidence.merge(&batch.evidence);
-    }
-
-    /// Adds a batch to buckets of one `width`, which begin at multiples of it and are made as they
-    /// are needed. The evidence goes to the one that has the moment `now`.
-    pub fn add_to_each(
-        buckets: &mut BTreeMap<Micros, Self>,
-        width: Micros,
-        batch: &Batch,
-        now: Micros,
-    ) {
-        let start = |at: Micros| at.div_euclid(width) * width;
-        let new = |since: Micros| Self::new(Window::new(since, since + width));
-        let mut touched = std::collections::BTreeSet::new();
-        for period in batch.periods() {
-            touched.extend((start(period.since)..=period.until).step_by(width as usize));
-        }
-        for since in touched {
-            buckets.entry(since).or_insert_with(|| new(since)).add_inside(batch);
-        }
-        buckets
-            .entry(start(now))
-            .or_insert_with(|| new(start(now)))
-            .evidence
-            .merge(&batch.evidence);
     }
 
     /// The same, without the evidence.
@@ -47,10 +23,17 @@ impl Bucket {
         else {
             return;
         };
+        // New tags bring new timelines, which must not grow far past their bound.
+        for segments in batch.segments.chunks(SEGMENTS_BETWEEN_CHECKS) {
+            self.make_room(extent);
+            segments.iter().for_each(|segment| self.add_segment(segment));
+        }
         self.make_room(extent);
-        batch.segments.iter().for_each(|segment| self.add_segment(segment));
-        batch.timeouts.iter().for_each(|timeout| self.add_timeout(timeout));
-        batch.blocks.iter().for_each(|block| self.add_block(block));
+        self.add_timeouts_and_blocks(batch);
+        let period = self.period;
+        for segment in batch.segments.iter().filter(|it| period.contains(it.counted_at)) {
+            segment.lengths.iter().for_each(|(tag, length)| self.add_length(tag, *length));
+        }
         for (hostgroup, wait) in &batch.full {
             let since = wait.since.div_euclid(FINEST_STEP) * FINEST_STEP;
             let until = (wait.until + FINEST_STEP - 1).div_euclid(FINEST_STEP) * FINEST_STEP;
@@ -72,11 +55,19 @@ impl Bucket {
         }
     }
 
+    /// Adds each tag's sums, and no more. It does not make the timelines coarser to fit.
+    pub fn add_to_accounts(&mut self, batch: &Batch) {
+        batch.segments.iter().for_each(|segment| self.add_segment(segment));
+        self.add_timeouts_and_blocks(batch);
+    }
+
+    fn add_timeouts_and_blocks(&mut self, batch: &Batch) {
+        batch.timeouts.iter().for_each(|timeout| self.add_timeout(timeout));
+        batch.blocks.iter().for_each(|block| self.add_block(block));
+    }
+
     fn add_segment(&mut self, segment: &Segment) {
         let (period, step) = (self.period, self.step);
-        if period.contains(segment.counted_at) {
-            segment.lengths.iter().for_each(|(tag, length)| self.add_length(tag, *length));
-        }
         let waited = segment.waited();
         let since = waited.map_or(segment.time().since, |(_, wait)| wait.since);
         if segment.until < period.since || since >= period.until {

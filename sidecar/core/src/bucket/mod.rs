@@ -124,6 +124,11 @@ impl Bucket {
         }
     }
 
+    /// An empty one whose timelines have a single slot, for when only the sums matter.
+    pub fn without_timelines(period: Window) -> Self {
+        Self { step: FINEST_STEP << 40, ..Self::new(period) }
+    }
+
     /// Adds another bucket, of any period and any proxy. Give them in order of time, so that each
     /// pool is left with its latest size.
     pub fn merge(&mut self, other: &Self) {
@@ -228,9 +233,12 @@ impl Bucket {
         let extent = self.extent.map_or(period, |extent| extent.hull(period));
         self.extent = Some(extent);
         self.coarsen_to(extent.length() / MAX_SLOTS);
-        let slots = || self.accounts.values().map(|account| account.timeline.len()).sum::<usize>();
-        let may_be_large = self.accounts.len() * MAX_SLOTS as usize > MAX_TOTAL_SLOTS;
-        if may_be_large && self.step < extent.length() && slots() > MAX_TOTAL_SLOTS {
+        let is_large = |bucket: &Self| {
+            let slots = bucket.accounts.values().map(|account| account.timeline.len());
+            bucket.accounts.len() * MAX_SLOTS as usize > MAX_TOTAL_SLOTS
+                && slots.sum::<usize>() > MAX_TOTAL_SLOTS
+        };
+        while self.step < extent.length() && is_large(self) {
             self.coarsen_to(2 * self.step);
         }
     }

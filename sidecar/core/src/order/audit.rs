@@ -62,6 +62,17 @@ impl AuditQueue {
         {
             self.accept_doubted();
         }
+        self.first_due()
+    }
+
+    /// Nothing here is due before this time.
+    pub fn quiet_until(&self) -> Micros {
+        let doubted = self.doubted.as_ref().map(|(audit, _)| audit.at);
+        let doubted = doubted.filter(|at| self.previous <= Some(*at)).unwrap_or(Micros::MAX);
+        self.first_due().min(doubted)
+    }
+
+    fn first_due(&self) -> Micros {
         match self.waiting.front() {
             Some(_) if self.waiting.len() > MOST_WAITING => LONG_AGO,
             first => first.map_or(Micros::MAX, due),

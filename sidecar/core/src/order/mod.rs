@@ -167,6 +167,26 @@ impl Order {
         std::iter::from_fn(|| self.audit.pop()).collect()
     }
 
+    /// Hands over the statements that [`Self::pop`] would give next, without moving each.
+    #[inline]
+    pub fn take_statements(&mut self, until: Micros, take: impl FnMut(&mut Statement)) {
+        if !self.overdue.is_empty() || self.sorted < self.statements.len() {
+            return;
+        }
+        let other = self.others.front().map_or(Micros::MAX, |(at, _)| *at);
+        let last = other.min(self.audit.quiet_until() - 1);
+        let ending_by = |at: Micros| self.statements.partition_point(|it| it.end <= at);
+        let surplus = self.statements.len().saturating_sub(self.most_waiting());
+        let count = ending_by(until).max(surplus).min(ending_by(last));
+        self.statements.range_mut(..count).for_each(take);
+        self.statements.drain(..count);
+        self.sorted -= count;
+    }
+
+    fn most_waiting(&self) -> usize {
+        if self.is_buffered { MOST_WAITING } else { FEW_WAITING }
+    }
+
     /// The earliest event, if it is due by `until` or too many wait.
     #[inline]
     pub fn pop(&mut self, until: Micros) -> Option<Ordered> {
@@ -179,7 +199,7 @@ impl Order {
             self.sort();
         }
         let statement = self.statements.front().map_or(Micros::MAX, |first| first.end);
-        if self.statements.len() > if self.is_buffered { MOST_WAITING } else { FEW_WAITING } {
+        if self.statements.len() > self.most_waiting() {
             until = until.max(statement);
         }
         let other = self.others.front().map_or(Micros::MAX, |(at, _)| *at);

@@ -1,6 +1,7 @@
 //! Turns a record into an event: reads its SQL, follows the query rules, and applies `--by` and the
 //! filters.
 
+mod comments;
 mod names;
 mod options;
 mod record;
@@ -9,6 +10,7 @@ mod tests;
 
 use std::rc::Rc;
 
+use self::comments::Comments;
 pub use self::names::printable as printable_name;
 use self::names::{LONGEST_NAME_BYTES, Names};
 pub use self::options::{Filters, GroupBy, Options};
@@ -20,7 +22,7 @@ use crate::pool::Pool;
 use crate::settings::{Request, Settings};
 use crate::sql::{
     Access, DEFAULT_TAG_KEY, LONGEST_SHOWN_BYTES, Scanner, Shape, Shapes, TagKeys, excerpt,
-    listed_keys, trace_id,
+    listed_keys,
 };
 use crate::tag::Tag;
 use crate::time::{HOUR, Micros};
@@ -40,7 +42,7 @@ pub struct Parser {
     scanner: Scanner,
     shapes: Shapes,
     names: Names,
-    keys: TagKeys,
+    comments: Comments,
     /// Which of [`DEFAULT_KEYS`] have given a tag since the evidence was last taken.
     default_keys_used: [bool; DEFAULT_KEYS.len()],
     has_seen_conn_tag: bool,
@@ -62,12 +64,13 @@ pub struct Row {
 impl Parser {
     /// `proxy` is the name that its pools get.
     pub fn new(proxy: Rc<str>, side: Side, settings: Rc<Settings>, options: Options) -> Self {
+        let keys = options.tag_keys.as_deref().map_or(TagKeys::new(&DEFAULT_KEYS), TagKeys::new);
         Self {
             side,
             scanner: Scanner::new(side),
             shapes: Shapes::new(side, Rc::clone(&settings)),
             names: Names::new(proxy, side),
-            keys: options.tag_keys.as_deref().map_or(TagKeys::new(&DEFAULT_KEYS), TagKeys::new),
+            comments: Comments::new(keys, options.details),
             settings,
             options,
             default_keys_used: Default::default(),
@@ -90,7 +93,7 @@ impl Parser {
     /// Takes no more tags from the frameworks' keys, unless those were given.
     pub fn stop_natural_keys(&mut self) {
         if self.options.tag_keys.is_none() {
-            self.keys = TagKeys::new(&[DEFAULT_TAG_KEY]);
+            self.comments = Comments::new(TagKeys::new(&[DEFAULT_TAG_KEY]), self.options.details);
         }
     }
 
@@ -112,7 +115,8 @@ impl Parser {
     /// to the evidence. An empty text is none.
     pub fn row(&mut self, record: &Record<'_>) -> Row {
         let shape = self.shapes.of_text(record.text, &mut self.scanner);
-        let (tag, _) = self.tag(record, record.hostgroup, &shape);
+        let (found, _) = self.read_comments(record.text);
+        let tag = self.charged(record, record.hostgroup, &shape, found);
         Row {
             login: self.names.login([record.client, record.user, record.schema]),
             pool: record.hostgroup.map(|id| self.names.pool(Some(id), record.server)),
@@ -140,18 +144,22 @@ impl Parser {
             None => self.names.pool(record.awaited_hostgroup(), b""),
         };
         let shape = self.shapes.of_text(text, &mut self.scanner);
-        let (tag, has_key) = self.tag(record, pool.hostgroup.id, &shape);
-        self.count(record, &shape, has_key);
+        let (found, traced) = self.read_comments(text);
+        self.count(record, &shape, found.is_some());
+        let tag = self.charged(record, pool.hostgroup.id, &shape, found);
 
-        let request =
-            Request { user: record.user, schema: record.schema, host: record.host(), text };
-        let ruling = self.settings.rules.apply(&shape.query_rules, request);
+        let ruling = self.settings.rules.apply(&shape.query_rules, || Request {
+            user: record.user,
+            schema: record.schema,
+            host: record.host(),
+            text,
+        });
         // The proxy delays no prepared statement.
         let delay = match record.command {
             Command::Query => self.settings.default_query_delay + ruling.delay.unwrap_or(0),
             _ => 0,
         };
-        let failure = Record { start, end, ..*record }.failure(delay);
+        let failure = record.failure(end - start - delay);
         Statement {
             session: SessionKey::new(record.thread_id, record.client),
             start: (start + delay).min(end),
@@ -174,31 +182,43 @@ impl Parser {
                     == (Some(0), Some(false), None)
                 && record.command != Command::Prepare,
             is_first_in_file,
-            details: self.options.details.then(|| self.details(record)),
+            login: (self.options.details)
+                .then(|| self.names.login([record.client, record.user, record.schema])),
+            details: if self.options.literals { Some(with_literal(traced, text)) } else { traced },
             shape,
         }
     }
 
-    /// What the text that was last scanned is charged to, and whether it has one of the keys.
+    /// The tag and the trace id in the comments of the text that was last scanned.
     #[inline]
-    fn tag(
+    fn read_comments(&mut self, text: &[u8]) -> (Option<Tag>, Option<Rc<Details>>) {
+        let Some(meaning) = self.comments.read(text, &self.scanner, &mut self.names).cloned()
+        else {
+            return (None, None);
+        };
+        if let (Some((_, rank)), None) = (&meaning.tag, &self.options.tag_keys) {
+            self.default_keys_used[*rank] |= self.options.by == GroupBy::Tag;
+            if *rank == 0 && !std::mem::replace(&mut self.has_seen_conn_tag, true) {
+                self.stop_natural_keys();
+            }
+        }
+        (meaning.tag.map(|(tag, _)| tag), meaning.traced)
+    }
+
+    /// What a statement is charged to, given the tag that its comments have.
+    #[inline]
+    fn charged(
         &mut self,
         record: &Record<'_>,
         hostgroup: Option<u32>,
         shape: &Shape,
-    ) -> (Option<Tag>, bool) {
-        let found = self.keys.find(self.scanner.comments(record.text));
-        if let (Some((_, rank)), None) = (&found, &self.options.tag_keys) {
-            self.default_keys_used[*rank] |= self.options.by == GroupBy::Tag;
-            if *rank == 0 && !std::mem::replace(&mut self.has_seen_conn_tag, true) {
-                self.keys = TagKeys::new(&[DEFAULT_TAG_KEY]);
-            }
-        }
-        let tag = match self.options.by {
+        found: Option<Tag>,
+    ) -> Option<Tag> {
+        match self.options.by {
             _ if !self.options.filters.pass(hostgroup, record.user, record.schema) => {
                 Some(Tag::filtered_out())
             }
-            GroupBy::Tag => found.as_ref().map(|(name, _)| self.names.tag(name)),
+            GroupBy::Tag => found,
             GroupBy::User => Some(self.names.tag(record.user)),
             GroupBy::Client => Some(self.names.tag(record.host())),
             GroupBy::Schema => Some(self.names.tag(record.schema)),
@@ -208,8 +228,7 @@ impl Parser {
                 let room = LONGEST_NAME_BYTES - 2 * '…'.len_utf8();
                 Some(self.names.tag(excerpt(shape.text.as_bytes(), room).as_bytes()))
             }
-        };
-        (tag, found.is_some())
+        }
     }
 
     #[inline]
@@ -231,15 +250,9 @@ impl Parser {
             }
         }
     }
+}
 
-    fn details(&mut self, record: &Record<'_>) -> Rc<Details> {
-        Rc::new(Details {
-            login: self.names.login([record.client, record.user, record.schema]),
-            trace_id: trace_id(self.scanner.comments(record.text)).map(Box::from),
-            literal: self
-                .options
-                .literals
-                .then(|| excerpt(record.text, LONGEST_SHOWN_BYTES).into()),
-        })
-    }
+fn with_literal(traced: Option<Rc<Details>>, text: &[u8]) -> Rc<Details> {
+    let trace_id = traced.and_then(|it| it.trace_id.clone());
+    Rc::new(Details { trace_id, literal: Some(excerpt(text, LONGEST_SHOWN_BYTES).into()) })
 }

@@ -47,14 +47,12 @@ pub struct Record<'a> {
 }
 
 impl Record<'_> {
-    /// `delay` is the part of its duration that a query rule has caused.
+    /// `duration` is without any delay that a query rule has caused.
     #[inline]
-    pub(super) fn failure(&self, delay: Micros) -> Option<Failure> {
+    pub(super) fn failure(&self, duration: Micros) -> Option<Failure> {
         let is_local = self.hostgroup.is_none();
         Some(match (self.errno, self.sqlstate.as_ref()) {
-            (None, None) if is_local && self.end - self.start - delay >= SHORTEST_POOL_TIMEOUT => {
-                Failure::PoolTimeout
-            }
+            (None, None) if is_local && duration >= SHORTEST_POOL_TIMEOUT => Failure::PoolTimeout,
             (None | Some(0), None) => return None,
             (Some(9001), _) if is_local => Failure::PoolTimeout,
             _ if is_local && self.awaited_hostgroup().is_some() => Failure::PoolTimeout,

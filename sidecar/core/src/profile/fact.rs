@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use super::heaviest::Weighted;
+use super::heaviest::{Weighted, join};
 use super::sql::Sql;
 use crate::hold::Outcome;
 use crate::time::{MILLISECOND, Micros};
@@ -60,6 +60,27 @@ pub enum Fact {
     Wrapped(Option<Sql>),
     /// A transaction that went on to further statements after this first one, or undid it.
     Continued(Sql),
+}
+
+impl Fact {
+    /// Tells it from every other, as long as the program runs.
+    #[inline]
+    pub(super) fn id(&self) -> u64 {
+        let of = |sql: &Option<Sql>| sql.as_ref().map_or(u64::MAX, |sql| sql.id);
+        let number = |hostgroup: &Option<u32>| hostgroup.map_or(u64::MAX, u64::from);
+        let parts = match self {
+            Self::Statement { sql, alone_on } => [1, sql.id, number(alone_on)],
+            Self::Gap { before, after: GapEnd::Statement(after) } => [2, of(before), after.id],
+            Self::Gap { before, after: GapEnd::Outcome(end) } => [3, of(before), *end as u64],
+            Self::Pinned => [4, 0, 0],
+            Self::Blocked(sql) => [5, sql.id, 0],
+            Self::Loop(sql) => [6, sql.id, 0],
+            Self::ReadOnly { first, hostgroup } => [7, first.id, number(hostgroup)],
+            Self::Wrapped(sql) => [8, of(sql), 0],
+            Self::Continued(sql) => [9, sql.id, 0],
+        };
+        parts.into_iter().fold(0, join)
+    }
 }
 
 /// The sums of one [`Fact`].

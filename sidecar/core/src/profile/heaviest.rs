@@ -1,10 +1,8 @@
 //! A map of sums that forgets its lightest entries when it is full.
 
 use std::cmp::Reverse;
-use std::hash::{BuildHasher, Hash};
 
 use foldhash::HashMap;
-use foldhash::fast::FixedState;
 use serde::{Deserialize, Serialize};
 
 use crate::time::Micros;
@@ -16,18 +14,40 @@ pub(super) trait Weighted: Clone {
     fn merge(&mut self, other: &Self);
 }
 
+/// A key that 64 well-mixed bits tell from every other.
+pub(super) trait Identified: Clone {
+    fn id(&self) -> u64;
+}
+
+/// Joins the id of one more part to an id. The result is never stored.
+#[inline]
+pub(super) fn join(id: u64, part: u64) -> u64 {
+    (id.rotate_left(29) ^ part).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+}
+
 /// It uses the Space-Saving method: a new entry ranks as if it had the weight of the heaviest one
 /// that was forgotten, so one that grows late and in small steps is not lost again and again. Its
 /// sum has only what it was seen to get.
+///
+/// A flood of light keys would keep it busy forgetting. So it also samples, as Sample and Hold does: a
+/// new key is let in with a chance of its weight to that forgotten weight, and then counted in full.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "Stored<K, V>", into = "Stored<K, V>")]
-pub(super) struct Heaviest<K: Clone + Eq + Hash, V: Clone> {
-    /// Each with its head start.
-    entries: HashMap<K, (V, Micros)>,
+pub(super) struct Heaviest<K: Identified, V: Clone> {
+    /// By the key's id.
+    entries: HashMap<u64, Entry<K, V>>,
     /// So many outlast a thinning, which is due at half as many more.
     kept: usize,
     /// The highest rank of any entry that was forgotten, if one was.
     forgotten: Option<Micros>,
+    random: fastrand::Rng,
+}
+
+#[derive(Clone, Debug)]
+struct Entry<K, V> {
+    key: K,
+    sum: V,
+    head_start: Micros,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,41 +57,51 @@ struct Stored<K, V> {
     has_forgotten: bool,
 }
 
-impl<K: Clone + Eq + Hash, V: Weighted> Heaviest<K, V> {
+impl<K: Identified, V: Weighted> Heaviest<K, V> {
     pub fn new(kept: usize) -> Self {
-        Self { entries: HashMap::default(), kept, forgotten: None }
+        Stored { entries: Vec::new(), kept, has_forgotten: false }.into()
     }
 
+    pub fn add(&mut self, key: &K, value: &V) {
+        match self.entries.get_mut(&key.id()) {
+            Some(entry) => entry.sum.merge(value),
+            None => self.insert(key.clone(), value),
+        }
+    }
+
+    /// Adds one of many small parts. The key with this id is made only if it is new and is let in.
     #[inline]
-    pub fn add(&mut self, key: K, value: &V) {
-        match self.entries.get_mut(&key) {
-            Some((sum, _)) => sum.merge(value),
-            None => self.insert(key, value.clone()),
+    pub fn sample(&mut self, id: u64, key: impl FnOnce() -> K, value: &V) {
+        match self.entries.get_mut(&id) {
+            Some(entry) => entry.sum.merge(value),
+            None if self.forgotten.is_some_and(|it| self.random.i64(0..=it) > value.weight()) => {}
+            None => self.insert(key(), value),
         }
     }
 
     #[cold]
-    fn insert(&mut self, key: K, value: V) {
-        self.entries.insert(key, (value, self.forgotten.unwrap_or(0)));
+    fn insert(&mut self, key: K, value: &V) {
+        let head_start = self.forgotten.unwrap_or(0);
+        self.entries.insert(key.id(), Entry { key, sum: value.clone(), head_start });
         if self.entries.len() > self.kept + self.kept / 2 {
             self.keep(self.kept);
         }
     }
 
     pub fn get(&self, key: &K) -> Option<&V> {
-        self.entries.get(key).map(|(value, _)| value)
+        self.entries.get(&key.id()).map(|entry| &entry.sum)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
-        self.entries.iter().map(|(key, (value, _))| (key, value))
+        self.entries.values().map(|entry| (&entry.key, &entry.sum))
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
-        self.entries.values_mut().map(|(value, _)| value)
+        self.entries.values_mut().map(|entry| &mut entry.sum)
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&K, &mut V)> {
-        self.entries.iter_mut().map(|(key, (value, _))| (key, value))
+        self.entries.values_mut().map(|entry| (&entry.key, &mut entry.sum))
     }
 
     pub fn has_forgotten(&self) -> bool {
@@ -81,7 +111,7 @@ impl<K: Clone + Eq + Hash, V: Weighted> Heaviest<K, V> {
     /// The larger of the two bounds counts from then on.
     pub fn merge(&mut self, other: &Self) {
         self.kept = self.kept.max(other.kept);
-        other.iter().for_each(|(key, value)| self.add(key.clone(), value));
+        other.iter().for_each(|(key, value)| self.add(key, value));
         self.forgotten = self.forgotten.max(other.forgotten.map(|_| 0));
     }
 
@@ -89,27 +119,33 @@ impl<K: Clone + Eq + Hash, V: Weighted> Heaviest<K, V> {
         if self.entries.len() <= most {
             return;
         }
-        let mut entries: Vec<_> = self.entries.drain().collect();
-        let rank = |(value, head_start): &(V, Micros)| value.weight().saturating_add(*head_start);
-        // The hash keeps the result independent of the table's order.
-        entries.sort_by_cached_key(|(key, entry)| {
-            (Reverse(rank(entry)), FixedState::default().hash_one(key))
-        });
-        self.forgotten = self.forgotten.max(Some(rank(&entries[most].1)));
-        self.entries.extend(entries.into_iter().take(most));
+        // The id keeps the result independent of the table's order.
+        let rank = |id: u64, entry: &Entry<K, V>| {
+            (Reverse(entry.sum.weight().saturating_add(entry.head_start)), id)
+        };
+        let mut ranks: Vec<_> = self.entries.iter().map(|(id, entry)| rank(*id, entry)).collect();
+        let first_out = *ranks.select_nth_unstable(most).1;
+        self.forgotten = self.forgotten.max(Some(first_out.0.0.max(0)));
+        self.entries.retain(|id, entry| rank(*id, entry) < first_out);
+        self.entries.shrink_to(2 * most);
     }
 }
 
-impl<K: Clone + Eq + Hash, V: Clone> From<Stored<K, V>> for Heaviest<K, V> {
+impl<K: Identified, V: Clone> From<Stored<K, V>> for Heaviest<K, V> {
     fn from(Stored { entries, kept, has_forgotten }: Stored<K, V>) -> Self {
-        let entries = entries.into_iter().map(|(key, value)| (key, (value, 0))).collect();
-        Self { entries, kept, forgotten: has_forgotten.then_some(0) }
+        let entry = |(key, sum): (K, V)| (key.id(), Entry { key, sum, head_start: 0 });
+        Self {
+            entries: entries.into_iter().map(entry).collect(),
+            kept,
+            forgotten: has_forgotten.then_some(0),
+            random: fastrand::Rng::with_seed(0),
+        }
     }
 }
 
-impl<K: Clone + Eq + Hash, V: Clone> From<Heaviest<K, V>> for Stored<K, V> {
-    fn from(Heaviest { entries, kept, forgotten }: Heaviest<K, V>) -> Self {
-        let entries = entries.into_iter().map(|(key, (value, _))| (key, value)).collect();
+impl<K: Identified, V: Clone> From<Heaviest<K, V>> for Stored<K, V> {
+    fn from(Heaviest { entries, kept, forgotten, .. }: Heaviest<K, V>) -> Self {
+        let entries = entries.into_values().map(|entry| (entry.key, entry.sum)).collect();
         Self { entries, kept, has_forgotten: forgotten.is_some() }
     }
 }
@@ -128,13 +164,20 @@ mod tests {
         }
     }
 
+    impl Identified for u32 {
+        fn id(&self) -> u64 {
+            join(0, (*self).into())
+        }
+    }
+
     #[test]
     fn an_entry_that_grows_late_and_slowly_outlasts_a_flood_of_heavier_single_ones() {
         let mut map = Heaviest::<u32, Micros>::new(10);
-        (1..1000).for_each(|key| map.add(key, &100));
+        let mut add = |key: u32, weight| map.sample(key.id(), || key, &weight);
+        (1..1000).for_each(|key| add(key, 100));
         for key in 1000..3000 {
-            map.add(key, &100);
-            map.add(0, &50);
+            add(key, 100);
+            add(0, 50);
         }
         assert!(map.iter().count() <= 15 && map.has_forgotten());
         assert!((90_000..=100_000).contains(map.get(&0).unwrap()));

@@ -18,7 +18,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 pub use self::fact::{Fact, GapEnd, LONG_GAP, SLOW_STATEMENT, Spent};
-use self::heaviest::{Heaviest, Weighted};
+use self::heaviest::{Heaviest, Identified, Weighted, join};
 pub use self::pins::{PinBy, PinSet};
 pub use self::profiler::{Detail, Profiler};
 pub use self::sql::{Role, Sql};
@@ -110,7 +110,7 @@ impl Profile {
             let open = holds.iter().filter(|(_, it)| it.time.since < end && end <= it.time.until);
             let open = WorstHolds { holds: open.cloned().collect(), kept: *kept };
             if !open.holds.is_empty() {
-                self.worst.add(tag.clone(), &open);
+                self.worst.add(tag, &open);
             }
         }
     }
@@ -156,8 +156,37 @@ impl Profile {
         self.worst.get(tag).map_or(&[], |worst| &worst.holds)
     }
 
+    #[inline(always)]
+    fn add_fact(&mut self, tag: &Tag, fact: &Fact, pins: &PinSet, spent: &Spent) {
+        let key = || (tag.clone(), fact.clone(), pins.clone());
+        self.facts.sample(fact_id(tag, fact, pins), key, spent);
+    }
+
     fn is_among_worst(&self, tag: &Tag, length: Micros, kept: usize) -> bool {
         length > self.worst_holds(tag).get(kept - 1).map_or(0, |(shortest, _)| *shortest)
+    }
+}
+
+#[inline(always)]
+fn fact_id(tag: &Tag, fact: &Fact, pins: &PinSet) -> u64 {
+    join(join(fact.id(), tag.id()), pins.id())
+}
+
+impl Identified for (Tag, Fact, PinSet) {
+    fn id(&self) -> u64 {
+        fact_id(&self.0, &self.1, &self.2)
+    }
+}
+
+impl Identified for (Tag, u64) {
+    fn id(&self) -> u64 {
+        join(self.0.id(), self.1)
+    }
+}
+
+impl Identified for Tag {
+    fn id(&self) -> u64 {
+        Tag::id(self)
     }
 }
 

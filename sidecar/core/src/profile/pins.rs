@@ -64,9 +64,10 @@ impl PinCache {
     /// asks for those, and each statement would otherwise be kept once for every INSERT before it.
     #[inline]
     pub fn get(&mut self, pins: &Pins, side: Side, are_blamed: bool, sql: &mut SqlCache) -> PinSet {
-        if pins.all().is_empty() {
-            return PinSet::default();
-        }
+        if pins.all().is_empty() { PinSet::default() } else { self.of(pins, side, are_blamed, sql) }
+    }
+
+    fn of(&mut self, pins: &Pins, side: Side, are_blamed: bool, sql: &mut SqlCache) -> PinSet {
         let kept = pins.all().iter().map(|pin| match are_blamed || pin.cause.setting().is_none() {
             true => (pin.cause, pin.tag.as_ref(), pin.by.as_deref()),
             false => (pin.cause, None, None),

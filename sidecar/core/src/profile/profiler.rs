@@ -7,6 +7,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::fact::{Fact, GapEnd, LONG_GAP, SLOW_STATEMENT, Spent};
+use super::heaviest::Identified;
 use super::pins::{PinCache, PinSet};
 use super::sql::{Role, Sql, SqlCache};
 use super::trace::HoldTrace;
@@ -20,6 +21,10 @@ use crate::time::{Micros, NEVER, Window};
 
 /// A sidecar keeps the timelines of so many open holds. Later ones cannot be among the worst.
 const LIVE_TRACES: usize = 3_000;
+
+/// So many open holds are followed from one segment to the next. The gaps of later ones do not name
+/// the statement before them.
+const MOST_OPEN: usize = 20_000;
 
 /// How much a [`Profiler`] keeps.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,19 +42,23 @@ pub enum Detail {
 /// Reads the stream of holds of any number of proxies.
 pub struct Profiler {
     periods: Periods,
-    open: HashMap<(Pool, HoldId), Box<OpenHold>>,
+    /// Shared with the copy that [`Self::unfinished`] makes.
+    open: HashMap<(Pool, HoldId), Rc<OpenHold>>,
     /// What the last hold that ended has left, so that most holds need no new memory.
-    spare: Option<Box<OpenHold>>,
+    spare: Option<Rc<OpenHold>>,
     sql: SqlCache,
     pins: PinCache,
 }
 
-/// The profiles that are being added to, by the start of their periods.
+/// The profiles that are being added to.
 struct Periods {
     window: Window,
     width: Option<Micros>,
     detail: Detail,
-    profiles: BTreeMap<Micros, Profile>,
+    /// Each with its period, in order. There are seldom more than two.
+    profiles: Vec<(Window, Profile)>,
+    /// The index of the one that was last added to.
+    current: usize,
 }
 
 /// What must be remembered of a hold from one span to the next.
@@ -95,7 +104,7 @@ impl Profiler {
     /// length, and they begin at multiples of it.
     pub fn new(window: Window, detail: Detail, width: Option<Micros>) -> Self {
         Self {
-            periods: Periods { window, width, detail, profiles: BTreeMap::new() },
+            periods: Periods { window, width, detail, profiles: Vec::new(), current: 0 },
             open: HashMap::default(),
             spare: None,
             sql: SqlCache::default(),
@@ -109,23 +118,25 @@ impl Profiler {
         for block in &batch.blocks {
             let Some(shape) = &block.victim.shape else { continue };
             let fact = Fact::Blocked(self.sql.of_shape(shape, block.pool.hostgroup.side));
-            self.periods.spread(&block.victim.tag, fact, PinSet::default(), block.time, NEVER, 0);
+            self.periods.spread(&block.victim.tag, fact, &PinSet::default(), block.time, NEVER, 0);
         }
     }
 
     /// What has been added since the last call, by the start of its period. Open holds go on.
     pub fn take(&mut self) -> BTreeMap<Micros, Profile> {
-        take(&mut self.periods.profiles)
+        self.periods.profiles.drain(..).map(|(period, profile)| (period.since, profile)).collect()
     }
 
     /// Gives the periods of all that is added from now on this length.
     pub fn set_width(&mut self, width: Micros) {
+        // Those that have been begun are added to no more.
+        self.periods.profiles.iter_mut().for_each(|(period, _)| period.until = period.since);
         self.periods.width = Some(width);
     }
 
     /// Adds the holds that are still open as they stand, since the stream has ended.
     pub fn end_open_holds(&mut self) {
-        for (_, mut hold) in take(&mut self.open) {
+        for mut hold in take(&mut self.open).into_values().map(Rc::unwrap_or_clone) {
             self.periods.end_gap(&mut hold, GapEnd::Outcome(Outcome::Unknown));
             hold.trace.into_iter().for_each(|trace| self.periods.offer(*trace));
         }
@@ -158,27 +169,29 @@ impl Profiler {
     fn add_segment(&mut self, segment: &Segment) {
         let key = || (segment.pool.clone(), segment.hold);
         let known = if segment.is_first { None } else { self.open.remove(&key()) };
-        let mut hold = known.unwrap_or_else(|| {
-            let mut hold = self.spare.take().unwrap_or_default();
+        let is_known = known.is_some();
+        let mut shared = known.or_else(|| self.spare.take()).unwrap_or_default();
+        let hold = Rc::make_mut(&mut shared);
+        if !is_known {
             hold.trace = self.is_traced(segment).then(|| Box::new(HoldTrace::new(segment)));
-            hold
-        });
-        segment.spans.iter().for_each(|span| self.add_span(&mut hold, span, &segment.pool));
+            hold.is_partial = !segment.is_first;
+        }
+        segment.spans.iter().for_each(|span| self.add_span(hold, span, &segment.pool));
         if let Some(end) = &segment.transaction {
-            self.periods.end_transaction(&mut hold, end, segment);
+            self.periods.end_transaction(hold, end, segment);
         }
         if let Some(trace) = &mut hold.trace {
             trace.add(segment, self.periods.window, true, &mut self.sql);
         }
-        if !segment.is_last {
-            self.open.insert(key(), hold);
+        if !segment.is_last && self.open.len() < MOST_OPEN {
+            self.open.insert(key(), shared);
             return;
         }
-        self.periods.end_gap(&mut hold, GapEnd::Outcome(Outcome::Unknown));
+        self.periods.end_gap(hold, GapEnd::Outcome(Outcome::Unknown));
         hold.trace.take().into_iter().for_each(|trace| self.periods.offer(*trace));
         hold.transaction.clear();
-        *hold = OpenHold { transaction: take(&mut hold.transaction), ..OpenHold::default() };
-        self.spare = Some(hold);
+        (hold.last, hold.pins_before, hold.is_pinned_by_setup) = Default::default();
+        self.spare = Some(shared);
     }
 
     /// Whether the hold that begins so may be among the worst.
@@ -225,7 +238,7 @@ impl Profiler {
             Activity::Pinned => {
                 hold.pins_before = hold.pins.clone();
                 let pins = self.pins.get(&span.pins, side, true, &mut self.sql);
-                self.periods.spread(&span.tag, Fact::Pinned, pins, span.time, NEVER, 0);
+                self.periods.spread(&span.tag, Fact::Pinned, &pins, span.time, NEVER, 0);
             }
         }
     }
@@ -243,31 +256,51 @@ impl Profiler {
         }
         if run.failure == Some(Failure::LockTimeout) {
             let fact = Fact::Blocked(sql.clone());
-            periods.spread(&span.tag, fact, PinSet::default(), span.time, NEVER, 0);
+            periods.spread(&span.tag, fact, &PinSet::default(), span.time, NEVER, 0);
         }
         let alone_on = pool.hostgroup.id.filter(|_| !run.in_transaction);
         let fact = Fact::Statement { sql: sql.clone(), alone_on };
-        periods.spread(&span.tag, fact, hold.pins.clone(), span.time, SLOW_STATEMENT, 0);
+        periods.spread(&span.tag, fact, &hold.pins, span.time, SLOW_STATEMENT, 0);
         hold.last = Some(sql);
     }
 }
 
 impl Periods {
+    /// The period that has this moment, and its profile.
+    #[inline(always)]
+    fn period(&mut self, at: Micros) -> &mut (Window, Profile) {
+        if !self.profiles.get(self.current).is_some_and(|(period, _)| period.contains(at)) {
+            self.turn_to(at);
+        }
+        &mut self.profiles[self.current]
+    }
+
     #[inline]
     fn at(&mut self, at: Micros) -> &mut Profile {
-        let start = self.width.map_or(0, |width| at.div_euclid(width) * width);
+        &mut self.period(at).1
+    }
+
+    fn turn_to(&mut self, at: Micros) {
+        let period = self.width.map_or(Window::ALL, |width| {
+            Window::new(at.div_euclid(width) * width, (at.div_euclid(width) + 1) * width)
+        });
         let limits = if self.detail == Detail::Live { Limits::LIVE } else { Limits::ONE_PASS };
-        self.profiles.entry(start).or_insert_with(|| Profile::new(limits))
+        let found = self.profiles.binary_search_by_key(&period.since, |(it, _)| it.since);
+        self.current = found.unwrap_or_else(|index| {
+            self.profiles.insert(index, (period, Profile::new(limits)));
+            index
+        });
+        self.profiles[self.current].0 = period;
     }
 
     /// Adds one statement, gap or pinned span to each period that it lies in. It is counted where it
     /// ends, and is long from the length `long` on.
-    #[inline]
+    #[inline(always)]
     fn spread(
         &mut self,
         tag: &Tag,
         fact: Fact,
-        pins: PinSet,
+        pins: &PinSet,
         time: Window,
         long: Micros,
         elsewhere: Micros,
@@ -275,20 +308,23 @@ impl Periods {
         let Some(mut rest) = self.window.clip(time).filter(|_| !tag.is_filtered_out()) else {
             return;
         };
-        let (key, max) = ((tag.clone(), fact, pins), rest.length());
+        let (max, is_counted) = (rest.length(), self.window.contains(time.until));
         let spent = |part: Micros, count: u64, elsewhere| {
             let (long_count, long_time) =
                 if time.length() >= long { (count, part) } else { (0, 0) };
             Spent { count, time: part, max, long_count, long_time, statements: 0, elsewhere }
         };
-        while let Some(end) = self.width.map(|width| (rest.since.div_euclid(width) + 1) * width)
-            && end < rest.until
-        {
-            self.at(rest.since).facts.add(key.clone(), &spent(end - rest.since, 0, 0));
-            rest.since = end;
+        loop {
+            let (period, profile) = self.period(rest.since);
+            let (is_last, part) = (rest.until <= period.until, period.overlap(rest));
+            let (count, elsewhere) =
+                if is_last { (is_counted.into(), elsewhere.min(max)) } else { (0, 0) };
+            profile.add_fact(tag, &fact, pins, &spent(part, count, elsewhere));
+            if is_last {
+                return;
+            }
+            rest.since = period.until;
         }
-        let count = self.window.contains(time.until).into();
-        self.at(rest.since).facts.add(key, &spent(rest.length(), count, elsewhere.min(max)));
     }
 
     /// Adds the hold's gap, if it is in one, and gives its time inside the window.
@@ -296,7 +332,7 @@ impl Periods {
     fn end_gap(&mut self, hold: &mut OpenHold, after: GapEnd) -> Micros {
         let Some(Gap { tag, time, elsewhere, pins }) = hold.gap.take() else { return 0 };
         let fact = Fact::Gap { before: hold.last.clone(), after };
-        self.spread(&tag, fact, pins, time, LONG_GAP, elsewhere);
+        self.spread(&tag, fact, &pins, time, LONG_GAP, elsewhere);
         self.window.overlap(time)
     }
 
@@ -308,15 +344,16 @@ impl Periods {
         let is_finished = matches!(end.outcome, Outcome::Commit | Outcome::Rollback);
         let is_whole = !take(&mut hold.is_partial) && end.is_whole && is_finished;
         if is_counted && !tag.is_filtered_out() {
-            let facts = &mut self.at(segment.until).facts;
+            let profile = self.at(segment.until);
             shape.facts(is_whole, segment.pool.hostgroup.id, |fact, spent| {
-                facts.add((tag.clone(), fact, pins.clone()), &spent);
+                profile.add_fact(tag, &fact, &pins, &spent);
             });
         }
         if self.detail.holds_of(tag).is_some()
             && (is_counted || shape.executing() + shape.idle() > 0)
         {
-            self.at(segment.until).shapes.add((tag.clone(), shape.id()), shape);
+            let key = (tag.clone(), shape.id());
+            self.at(segment.until).shapes.sample(key.id(), || key, shape);
         }
         shape.clear();
     }
@@ -332,7 +369,7 @@ impl Periods {
         for part in &trace.parts {
             if let Some(kept) = self.worst_kept(&part.tag, part.hold(), end) {
                 let holds = vec![(part.hold(), Rc::clone(&trace))];
-                self.at(end).worst.add(part.tag.clone(), &WorstHolds { holds, kept });
+                self.at(end).worst.add(&part.tag, &WorstHolds { holds, kept });
             }
         }
     }

@@ -25,7 +25,7 @@ pub struct SqlFields {
     /// A hash of all that tells it from another.
     pub id: u64,
     /// It is empty if no source had it.
-    pub text: Box<str>,
+    pub text: Rc<str>,
     /// Its own tag, if that is not its transaction's.
     pub nested: Option<Tag>,
     /// Whose dialect it is in.
@@ -56,7 +56,7 @@ pub enum Role {
     Other,
 }
 
-/// Makes each [`Sql`] once.
+/// Makes each [`Sql`] once, from its second use on.
 #[derive(Clone, Default)]
 pub(super) struct SqlCache(HashMap<u64, Sql>);
 
@@ -87,15 +87,21 @@ impl SqlCache {
         let flags = u64::from(is_prepare) | (side as u64) << 1;
         let id =
             shape.map_or(0, |it| it.text_id) ^ nested.map_or(0, Tag::id).rotate_left(7) ^ flags;
-        if let Some(sql) = self.0.get(&id) {
-            return sql.clone();
-        }
-        if self.0.len() >= MAX_CACHED {
-            self.0.clear();
-        }
+        self.0.get(&id).cloned().unwrap_or_else(|| self.make(id, shape, nested, is_prepare, side))
+    }
+
+    #[inline(never)]
+    fn make(
+        &mut self,
+        id: u64,
+        shape: Option<&Shape>,
+        nested: Option<&Tag>,
+        is_prepare: bool,
+        side: Side,
+    ) -> Sql {
         let sql = Sql(Rc::new(SqlFields {
             id,
-            text: shape.map(|shape| Box::from(&*shape.text)).unwrap_or_default(),
+            text: shape.map(|shape| Rc::clone(&shape.text)).unwrap_or_default(),
             nested: nested.cloned(),
             side,
             access: shape.filter(|_| !is_prepare).map_or(Access::None, |shape| shape.access),
@@ -103,7 +109,13 @@ impl SqlCache {
             is_atomic: shape.is_some_and(Shape::is_one_statement),
             uses_session: shape.is_some_and(|shape| shape.may_pin() || shape.has_at_sign),
         }));
-        self.0.entry(id).or_insert(sql).clone()
+        if self.0.len() >= MAX_CACHED {
+            self.0.clear();
+        }
+        if shape.is_none_or(|shape| shape.is_repeated) {
+            self.0.insert(id, sql.clone());
+        }
+        sql
     }
 }
 

@@ -1,5 +1,7 @@
 //! Turns sessions into their stored form, and back.
 
+use std::rc::Rc;
+
 use super::Replay;
 use super::connection::{Connection, Transaction};
 use super::context::Context;
@@ -17,7 +19,7 @@ impl Replay {
         self.sampler.end(&mut self.context);
         let (mut sessions, mut holds) = (Vec::new(), Vec::new());
         for (key, session) in std::mem::take(&mut self.sessions.all) {
-            let (session, ids) = session.save(key, &mut self.context);
+            let (session, ids) = Rc::unwrap_or_clone(session).save(key, &mut self.context);
             sessions.push(session);
             holds.extend(ids);
         }
@@ -39,7 +41,7 @@ impl Replay {
             let restored = Session::restore(session, &self.side, &mut self.context);
             holds.extend(restored.connections.iter().map(|connection| connection.hold));
             let key = SessionKey { id: session.id, client: session.client };
-            self.sessions.insert(key, Box::new(restored), &self.context.settings);
+            self.sessions.insert(key, restored, &self.context.settings);
         }
         self.sessions.is_audited = stored.is_audited;
         self.sessions.pauses.saw_id(stored.highest_id);

@@ -102,7 +102,7 @@ impl Connection {
         let (hold, shape) = (context.new_hold(), &statement.shape);
         let nature = match shape.access {
             _ if statement.command == Command::Prepare => Nature::Instant,
-            Access::None if shape.effects == [Effect::Begin] => Nature::Instant,
+            Access::None if shape.effects[..] == [Effect::Begin] => Nature::Instant,
             Access::Read | Access::TablelessRead if shape.text_rules.is_empty() => Nature::Read,
             _ => Nature::Lockable,
         };
@@ -160,6 +160,7 @@ impl Connection {
     }
 
     /// Records the time between statements. That after `confirmed_until` is unconfirmed.
+    #[inline]
     pub fn idle_until(&mut self, until: Micros, confirmed_until: Micros, settings: &Settings) {
         if until <= self.idle_since {
             return;
@@ -176,21 +177,22 @@ impl Connection {
         }
     }
 
+    #[inline]
     fn record_idle(&mut self, until: Micros, confirmed_until: Micros) {
-        for (until, is_unconfirmed) in [(until.min(confirmed_until), false), (until, true)] {
-            if until > self.idle_since {
-                let elsewhere = take(&mut self.elsewhere).min(until - self.idle_since);
-                let activity = if self.in_transaction() {
-                    Activity::IdleInTransaction { elsewhere }
-                } else {
-                    Activity::Pinned
-                };
-                self.record(until, self.holder(), activity, is_unconfirmed);
-            }
+        while self.idle_since < until {
+            let is_unconfirmed = self.idle_since >= confirmed_until;
+            let end = if is_unconfirmed { until } else { until.min(confirmed_until) };
+            let elsewhere = take(&mut self.elsewhere).min(end - self.idle_since);
+            let activity = if self.in_transaction() {
+                Activity::IdleInTransaction { elsewhere }
+            } else {
+                Activity::Pinned
+            };
+            self.record(end, self.holder(), activity, is_unconfirmed);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, until: Micros, tag: Tag, activity: Activity, is_unconfirmed: bool) {
         let time = Window::new(self.idle_since, until.max(self.idle_since));
         if self.spans.capacity() == 0 {
@@ -208,11 +210,11 @@ impl Connection {
             Some(transaction) => transaction.tag(),
             None => statement.tag.clone().unwrap_or_else(Tag::untagged),
         };
-        if let Some(details) = &statement.details {
-            self.login.get_or_insert_with(|| Rc::clone(&details.login));
-            if self.traced.is_none() && details.trace_id.is_some() {
-                self.traced = Some(Rc::clone(details));
-            }
+        if self.login.is_none() {
+            self.login.clone_from(&statement.login);
+        }
+        if self.traced.is_none() {
+            self.traced = statement.details.clone().filter(|it| it.trace_id.is_some());
         }
         let is_prepare = statement.command == Command::Prepare;
         let execution = Execution {

@@ -129,8 +129,8 @@ impl Replay {
     /// Gives out the open segments, whatever their age.
     pub fn give_out_open_segments(&mut self) {
         for key in self.sessions.by_silence(|session| !session.connections.is_empty()) {
-            let connections =
-                self.sessions.all.get_mut(&key).into_iter().flat_map(|it| &mut it.connections);
+            let session = self.sessions.all.get_mut(&key).map(Rc::make_mut);
+            let connections = session.into_iter().flat_map(|it| &mut it.connections);
             connections.for_each(|connection| connection.cut(NEVER - 1, &mut self.context));
         }
     }
@@ -194,6 +194,20 @@ impl Replay {
         }
     }
 
+    /// The sources have ended. Gives the sessions that are left, in the order in which they end.
+    pub fn last_sessions(&mut self) -> Vec<SessionKey> {
+        self.count_what_is_missing();
+        self.sessions.by_silence(|_| self.observed.is_some())
+    }
+
+    /// Ends some of the [`Self::last_sessions`].
+    pub fn finish_sessions(&mut self, keys: &[SessionKey]) {
+        let at = self.last_observed();
+        for key in keys {
+            self.sessions.end(*key, at, Ending::SourcesEnded, &mut self.context);
+        }
+    }
+
     /// The sources have ended. Whatever is still open is charged up to their last record.
     pub fn finish(&mut self) {
         self.count_what_is_missing();
@@ -234,7 +248,7 @@ impl Replay {
     }
 
     #[inline]
-    fn statement(&mut self, statement: &mut Statement) {
+    pub fn statement(&mut self, statement: &mut Statement) {
         self.observe(statement.end);
         let first = self.statements.map_or(statement.end, |it| it.since);
         self.statements = Some(Window::new(
@@ -384,7 +398,7 @@ impl Replay {
 
     fn clock_step(&mut self, by: Micros) {
         self.give_out_observed();
-        self.sessions.all.values_mut().for_each(|session| session.shift(by));
+        self.sessions.all.values_mut().map(Rc::make_mut).for_each(|session| session.shift(by));
         self.observed_since = LONG_AGO;
         self.sessions.rearm(&self.context.settings);
         self.sessions.clock_stepped();

@@ -18,7 +18,7 @@ impl Replay {
         self.sessions
             .all
             .values()
-            .map(Box::as_ref)
+            .map(Rc::as_ref)
             .filter(is_alive)
             .for_each(|session| session.open_holds(&mut holds));
         holds

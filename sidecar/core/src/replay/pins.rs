@@ -55,8 +55,14 @@ impl PinState {
     }
 
     /// Adds the pin unless it is there already, or lifts it.
-    #[inline]
+    #[inline(always)]
     pub fn keep_if(&mut self, holds: bool, cause: PinCause, tag: Option<&Tag>, by: &Statement) {
+        if holds || !self.is_empty() {
+            self.set(holds, cause, tag, by);
+        }
+    }
+
+    fn set(&mut self, holds: bool, cause: PinCause, tag: Option<&Tag>, by: &Statement) {
         match (holds, self.has(cause)) {
             (true, false) => {
                 self.add(Pin { cause, tag: tag.cloned(), by: Some(Rc::clone(&by.shape)) })
@@ -121,24 +127,21 @@ impl PinState {
         let errno = u32::from(statement.errno);
         let is_bare_prepare =
             statement.command == Command::Prepare && !statement.shape.has_parameters;
-        for (holds, cause) in [
-            (has_insert_id && self.insert_countdown > 0, PinCause::AutoIncrement),
-            (
-                has_failed && dialect.pinning_errors.iter().any(|it| it.contains(&errno)),
-                PinCause::Error,
-            ),
-            (
-                statement.has_warning && dialect.warnings_pin && settings.query_digests,
-                PinCause::Warning,
-            ),
-            (is_bare_prepare && dialect.bare_prepare_pins, PinCause::Prepare),
-            (statement.multiplex == Some(Multiplex::Disable), PinCause::NoMultiplex),
-            (settings.connection_delay_multiplex > 0, PinCause::MultiplexDelay),
-        ] {
+        let is_pinning_error =
+            has_failed && dialect.pinning_errors.iter().any(|it| it.contains(&errno));
+        let has_warning = statement.has_warning && dialect.warnings_pin && settings.query_digests;
+        let is_counting = has_insert_id && self.insert_countdown > 0;
+        let mut pin_if = |holds: bool, cause| {
             if holds {
-                self.keep_if(true, cause, statement.tag.as_ref(), statement);
+                self.set(true, cause, statement.tag.as_ref(), statement);
             }
-        }
+        };
+        pin_if(is_counting, PinCause::AutoIncrement);
+        pin_if(is_pinning_error, PinCause::Error);
+        pin_if(has_warning, PinCause::Warning);
+        pin_if(is_bare_prepare && dialect.bare_prepare_pins, PinCause::Prepare);
+        pin_if(statement.multiplex == Some(Multiplex::Disable), PinCause::NoMultiplex);
+        pin_if(settings.connection_delay_multiplex > 0, PinCause::MultiplexDelay);
         let multiplexes = statement.pool.hostgroup.id.is_none_or(|id| settings.multiplexes(id));
         self.keep_if(!multiplexes, PinCause::MultiplexingOff, statement.tag.as_ref(), statement);
     }

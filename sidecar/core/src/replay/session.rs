@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use smallvec::SmallVec;
+
 use super::connection::{Connection, Transaction};
 use super::context::Context;
 use super::delays::Sightings;
@@ -54,7 +56,7 @@ pub(super) struct Session {
     pub transactions: Transactions,
     /// While `sql_log_bin` is 0: the tag of the SET.
     pub log_bin_off: Option<Option<Tag>>,
-    pub connections: Vec<Connection>,
+    pub connections: SmallVec<[Connection; 1]>,
     pub listed: Option<Box<Listed>>,
     /// Its timer, which is never later than the next thing due, and may be earlier.
     pub wake_at: Micros,
@@ -101,7 +103,7 @@ impl Session {
             may_be_cached: false,
             transactions: Transactions::new(seen_from_start, context),
             log_bin_off: None,
-            connections: Vec::new(),
+            connections: SmallVec::new(),
             listed: None,
             wake_at: NEVER,
         }
@@ -331,7 +333,6 @@ impl Session {
         let is_first = !self.has_spoken && !self.seen_from_start;
         let was_attached = self.resume_connection(statement, is_first, context);
         if !was_attached {
-            self.connections.reserve_exact(1);
             self.connections.push(Connection::request(statement, attached, context));
         }
         let Some((connection, others)) = self.connections.split_last_mut() else { return };

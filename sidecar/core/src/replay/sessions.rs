@@ -1,6 +1,7 @@
 //! The live sessions of one side of one proxy, and their timers.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
@@ -32,8 +33,8 @@ pub(super) struct Sessions {
     pub is_audited: bool,
     /// Whether snapshots show who has left, so that no dead session is kept.
     pub are_listed: bool,
-    /// Boxed, since a hash table has room for up to three times its entries.
-    pub all: HashMap<SessionKey, Box<Session>>,
+    /// A copy of the replay, as for a checkpoint, shares each session until it changes that.
+    pub all: HashMap<SessionKey, Rc<Session>>,
     pub latest_by_id: HashMap<u64, SessionKey>,
     pub pauses: Pauses,
     /// The time of the latest audit record, and the highest id in any.
@@ -59,7 +60,7 @@ impl Sessions {
             self.admit_without_login(statement, context);
             found = self.all.get_mut(&key);
         }
-        let Some(session) = found else { return };
+        let Some(session) = found.map(Rc::make_mut) else { return };
         self.pauses.span(session.last_seen.min(statement.start));
         context.counts().sessions += u64::from(!session.has_spoken);
         if !session.seen_from_start
@@ -96,7 +97,7 @@ impl Sessions {
         if kind != AuditKind::Connect && !self.are_mixed && !self.all.contains_key(&key) {
             key = self.latest_by_id.get(&key.id).copied().unwrap_or(key);
         }
-        match (kind, self.all.get_mut(&key)) {
+        match (kind, self.all.get_mut(&key).map(Rc::make_mut)) {
             (AuditKind::Connect, Some(session)) if at <= session.last_alive() => {
                 session.seen_from_start |= is_logged_from_start;
             }
@@ -127,7 +128,7 @@ impl Sessions {
                 return;
             };
             self.timers.pop_first();
-            let Some(session) = self.all.get_mut(&key) else { continue };
+            let Some(session) = self.all.get_mut(&key).map(Rc::make_mut) else { continue };
             session.wake_at = NEVER;
             if session.forgotten_at(&context.settings) <= at {
                 self.end(key, at, Ending::Vanished, context);
@@ -141,7 +142,7 @@ impl Sessions {
     /// Sets the session's timer, unless it is set for earlier: most statements only put the next
     /// thing off.
     pub fn arm(&mut self, key: SessionKey, settings: &Settings) {
-        let Some(session) = self.all.get_mut(&key) else { return };
+        let Some(session) = self.all.get_mut(&key).map(Rc::make_mut) else { return };
         let due = session.due(settings).max(LONG_AGO);
         if due < session.wake_at {
             self.timers.remove(&(session.wake_at, key));
@@ -153,7 +154,7 @@ impl Sessions {
     /// Sets every timer anew, after the settings or the clock have changed.
     pub fn rearm(&mut self, settings: &Settings) {
         self.timers.clear();
-        self.all.values_mut().for_each(|session| session.wake_at = NEVER);
+        self.all.values_mut().map(Rc::make_mut).for_each(|session| session.wake_at = NEVER);
         self.by_silence(|_| true).into_iter().for_each(|key| self.arm(key, settings));
     }
 
@@ -171,7 +172,7 @@ impl Sessions {
                 .get_mut(&key)
                 .filter(|it| !it.seen_from_start)
                 .into_iter()
-                .for_each(|it| count_late(it, context));
+                .for_each(|it| count_late(Rc::make_mut(it), context));
         }
     }
 
@@ -260,18 +261,14 @@ impl Sessions {
             self.evict(most - most / 4, at, context);
         }
         self.lost_in_restart.remove(&key);
-        self.insert(
-            key,
-            Box::new(Session::new(key.id, at, seen_from_start, context)),
-            &context.settings,
-        );
+        self.insert(key, Session::new(key.id, at, seen_from_start, context), &context.settings);
     }
 
-    pub fn insert(&mut self, key: SessionKey, mut session: Box<Session>, settings: &Settings) {
+    pub fn insert(&mut self, key: SessionKey, mut session: Session, settings: &Settings) {
         session.wake_at = NEVER;
         self.pauses.saw_id(key.id);
         self.latest_by_id.insert(key.id, key);
-        self.all.insert(key, session);
+        self.all.insert(key, Rc::new(session));
         self.arm(key, settings);
     }
 
@@ -309,13 +306,13 @@ impl Sessions {
         context.forgotten_at = now;
     }
 
-    fn remove(&mut self, key: SessionKey) -> Option<Box<Session>> {
+    fn remove(&mut self, key: SessionKey) -> Option<Session> {
         let session = self.all.remove(&key)?;
         self.timers.remove(&(session.wake_at, key));
         if self.latest_by_id.get(&key.id) == Some(&key) {
             self.latest_by_id.remove(&key.id);
         }
-        Some(session)
+        Some(Rc::unwrap_or_clone(session))
     }
 }
 

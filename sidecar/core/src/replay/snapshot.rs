@@ -98,7 +98,7 @@ pub(super) fn apply(
             }
             sessions.admit(key, context.known_since.max(previous).min(before - 1), false, context);
         }
-        let Some(session) = sessions.all.get_mut(&key) else { continue };
+        let Some(session) = sessions.all.get_mut(&key).map(Rc::make_mut) else { continue };
         // The list may be from before a statement that ended while it was taken.
         if session.last_seen < before {
             session.take_row(row, snapshot.taken, context);
@@ -365,13 +365,14 @@ impl Session {
     fn detach(&mut self, listed: Option<&Pool>, at: Micros, context: &mut Context) {
         let last_pool = self.last_pool.as_ref();
         // The list looks only at the connection of the latest statement that reached a backend.
-        let is_shown = |it: &mut Connection| {
+        let is_shown = |it: &Connection| {
             listed.is_none_or(|pool| {
                 pool.hostgroup == it.pool.hostgroup
                     && (last_pool.is_none_or(|last| *last == it.pool) || it.is_from_snapshot)
             })
         };
-        for mut connection in self.connections.extract_if(.., is_shown) {
+        while let Some(index) = self.connections.iter().position(is_shown) {
+            let mut connection = self.connections.remove(index);
             let lapse = connection.lapses_at(&context.settings).unwrap_or(NEVER);
             context.counts().holds_ended_by_snapshot += u64::from(lapse > at + LATEST_LAPSE);
             connection.idle_until(at.min(lapse), NEVER, &context.settings);

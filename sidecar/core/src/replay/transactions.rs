@@ -15,7 +15,7 @@ pub(super) struct Transactions {
     /// It has been seen to begin or end one, so none can be left from before the log.
     pub seen_boundary: bool,
     pub uses_begin: bool,
-    pub suspected: Option<Suspected>,
+    pub suspected: Option<Box<Suspected>>,
 }
 
 impl Transactions {
@@ -212,8 +212,9 @@ impl Transactions {
             Some(it) if it.could_open && !can_open => {}
             _ if may_end || !(can_open || all_along) => self.suspected = None,
             _ => {
+                let is_first_record = is_first && !was_attached;
                 self.suspected =
-                    Some(Suspected::starting_at(statement, can_open, is_first && !was_attached))
+                    Some(Box::new(Suspected::starting_at(statement, can_open, is_first_record)));
             }
         }
     }

@@ -129,10 +129,10 @@ impl Rules {
 
     /// What the rules say of a statement. `candidates` are those that they gave for its digest.
     #[inline]
-    pub fn apply(&self, candidates: &Candidates, request: Request<'_>) -> Ruling {
+    pub fn apply<'a>(&self, candidates: &Candidates, request: impl Fn() -> Request<'a>) -> Ruling {
         let (mut ruling, mut flag) = (Ruling::default(), 0);
         for rule in candidates.0.iter().filter_map(|&index| self.rules.get(index)) {
-            if rule.flag_in != flag || !rule.matches(request) {
+            if rule.flag_in != flag || !rule.matches(request()) {
                 continue;
             }
             ruling.multiplex = rule.ruling.multiplex.or(ruling.multiplex);

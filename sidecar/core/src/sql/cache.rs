@@ -63,8 +63,8 @@ impl Shapes {
         }
         scanner.scan(text);
         let shape = self.get(scanner.digest(), scanner.has_parameters());
-        let is_kept = Rc::strong_count(&shape) > 1;
-        if let Some(hash) = hash.filter(|_| is_kept && !scanner.has_value()) {
+
+        if let Some(hash) = hash.filter(|_| shape.is_repeated && !scanner.has_value()) {
             if self.skimmed.len() >= MAX_SKIMMED {
                 self.skimmed.clear();
             }
@@ -79,14 +79,16 @@ impl Shapes {
         if let Some(shape) = self.by_id.get(&id) {
             return Rc::clone(shape);
         }
-        let shape = Rc::new(Shape::new(id, digest, has_parameters, self.side, &self.settings));
+        let mut shape = Shape::new(id, digest, has_parameters, self.side, &self.settings);
         let mark = (id >> 48) as u16;
         // Two digests that take turns in one slot would never be kept, so each has two slots.
         let slots = [id, id >> 16].map(|bits| bits as usize % SEEN_SLOTS);
         if slots.iter().all(|&slot| self.seen[slot] != mark) {
             slots.into_iter().for_each(|slot| self.seen[slot] = mark);
-            return shape;
+            return Rc::new(shape);
         }
+        shape.is_repeated = true;
+        let shape = Rc::new(shape);
         if self.by_id.len() >= MAX_SHAPES
             || self.cached_effects >= MAX_CACHED_EFFECTS
             || self.cached_text_bytes >= MAX_CACHED_TEXT_BYTES

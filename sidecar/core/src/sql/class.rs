@@ -29,11 +29,6 @@ class!(
     ends_value,
     b' ' | b'\t' | b'\n' | b'\x0C' | b'\r' | b',' | b';'
 );
-class!(
-    /// What ordinary SQL is made of, less the marks that addresses have and `;`.
-    is_plain,
-    b' '..=b'9' | b'<'..=b'?' | b'A'..=b'~'
-);
 
 /// Where the run of `class` that begins at `at` ends.
 #[inline(always)]

@@ -1,5 +1,6 @@
 //! What the database does with each statement of a text: one table for MySQL, one for PostgreSQL.
 
+use smallvec::SmallVec;
 use sqlparser::dialect::{MySqlDialect, PostgreSqlDialect};
 
 use super::access::Access;
@@ -36,9 +37,12 @@ pub enum Effect {
     LogBin(bool),
 }
 
+/// Those of a text, in order. Most have one.
+pub type Effects = SmallVec<[Effect; 4]>;
+
 /// What all the statements of a text do together.
 pub(super) struct Outcome {
-    pub effects: Vec<Effect>,
+    pub effects: Effects,
     /// The strongest of any.
     pub access: Access,
     pub last_access: Access,
@@ -179,7 +183,14 @@ impl Outcome {
             (access, statements) = (access.max(last_access), statements + 1);
         }
         let is_set = grammar.set_verbs.iter().any(|verb| starts_with(digest, verb));
-        Self { effects: effects.into_vec(), access, last_access, has_ddl, is_set, statements }
+        Self {
+            effects: effects.iter().copied().collect(),
+            access,
+            last_access,
+            has_ddl,
+            is_set,
+            statements,
+        }
     }
 }
 

@@ -1,12 +1,14 @@
 //! A list whose length a statement's text decides, and must not decide freely.
 
+use smallvec::SmallVec;
+
 /// Keeps the first and the last `KEPT` items. Tags and transaction boundaries stand at the ends
 /// of a text.
-pub(super) struct Ends<T, const KEPT: usize>(Vec<T>);
+pub(super) struct Ends<T, const KEPT: usize>(SmallVec<[T; 4]>);
 
 impl<T, const KEPT: usize> Default for Ends<T, KEPT> {
     fn default() -> Self {
-        Self(Vec::new())
+        Self(SmallVec::new())
     }
 }
 
@@ -25,14 +27,6 @@ impl<T, const KEPT: usize> Ends<T, KEPT> {
 
     pub fn last(&self) -> Option<&T> {
         self.0.last()
-    }
-
-    pub fn into_vec(mut self) -> Vec<T> {
-        if self.0.len() > 2 * KEPT {
-            self.0.drain(KEPT..self.0.len() - KEPT);
-            self.0.shrink_to_fit();
-        }
-        self.0
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {

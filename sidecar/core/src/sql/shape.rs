@@ -8,7 +8,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::access::Access;
-use super::effect::{Effect, Outcome};
+use super::effect::{Effect, Effects, Outcome};
 use super::shown::{LONGEST_SHOWN_BYTES, excerpt, with_lists, with_one_row};
 use super::tables::tables;
 use super::tidy::tidy;
@@ -23,7 +23,7 @@ pub struct Shape {
     /// Hash of the digest.
     pub id: u64,
     /// What its statements do, in order. A run of [`Effect::UseTable`] counts as one.
-    pub effects: Vec<Effect>,
+    pub effects: Effects,
     /// The strongest of its statements'.
     pub access: Access,
     /// The proxy looks for an insert id only in the last result of a multi-statement.
@@ -53,9 +53,11 @@ pub struct Shape {
     /// The query rules that its digest does not rule out.
     pub query_rules: Candidates,
     /// The digest as it is shown: with no value in it, and about [`LONGEST_SHOWN_BYTES`] at most.
-    pub text: Box<str>,
+    pub text: Rc<str>,
     /// A hash of that text before it was shortened.
     pub text_id: u64,
+    /// Its digest has come before, so it may be worth a place in a cache.
+    pub is_repeated: bool,
     tables: OnceCell<Vec<Rc<str>>>,
 }
 
@@ -123,6 +125,7 @@ impl Shape {
             has_parameters,
             query_rules: settings.rules.candidates(digest, is_set || has_at_sign),
             effects,
+            is_repeated: false,
             tables: OnceCell::new(),
         }
     }

@@ -55,23 +55,23 @@ pub(super) fn with_lists(digest: &[u8]) -> Cow<'_, [u8]> {
 }
 
 /// About `most` bytes of it. A SELECT first loses its columns, and then any text its middle.
-pub fn excerpt(sql: &[u8], most: usize) -> String {
+pub fn excerpt(sql: &[u8], most: usize) -> Cow<'_, str> {
     let lossy =
         |text| String::from_utf8_lossy(text).trim_matches(char::REPLACEMENT_CHARACTER).to_owned();
     if sql.len() <= most {
-        return str::from_utf8(sql)
-            .map_or_else(|_| String::from_utf8_lossy(sql).into(), String::from);
+        return str::from_utf8(sql).map_or_else(|_| String::from_utf8_lossy(sql), Cow::from);
     }
     let from =
         [b" FROM ", b" from "].into_iter().filter_map(|it| memchr::memmem::find(sql, it)).min();
     let from = from.filter(|&at| at > COLUMNS_KEPT_BYTES && most > 2 * COLUMNS_KEPT_BYTES);
-    match from.filter(|_| head(&sql[..COLUMNS_KEPT_BYTES]).starts_with("SELECT ")) {
+    let shortened = match from.filter(|_| head(&sql[..COLUMNS_KEPT_BYTES]).starts_with("SELECT ")) {
         Some(at) => {
             let rest = excerpt(&sql[at..], most - COLUMNS_KEPT_BYTES);
             format!("{}…{rest}", lossy(&sql[..COLUMNS_KEPT_BYTES]))
         }
         None => format!("{}…{}", lossy(&sql[..most / 2]), lossy(&sql[sql.len() - most / 2..])),
-    }
+    };
+    shortened.into()
 }
 
 #[cfg(test)]

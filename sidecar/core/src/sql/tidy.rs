@@ -5,7 +5,9 @@
 
 use std::borrow::Cow;
 
-use super::class::{is_plain, is_word, run_end};
+use wide::u8x16;
+
+use super::class::{is_word, run_end};
 use super::syntax::closed;
 use super::words::{cut, is_any, starts_with};
 
@@ -46,9 +48,10 @@ const LONG_NUMBER: usize = 8;
 /// The digest with a `?` for each value that was not properly quoted. Where the end of such a value
 /// cannot be told, the text ends with it.
 pub fn tidy(digest: &[u8]) -> Cow<'_, [u8]> {
-    if is_surely_tidy(digest) {
-        return digest.into();
-    }
+    if is_surely_tidy(digest) { digest.into() } else { tidied(digest).into() }
+}
+
+fn tidied(digest: &[u8]) -> Vec<u8> {
     let (mut text, mut at, mut statement) = (Vec::new(), 0, 0);
     while let Some(&byte) = digest.get(at) {
         let rest = &digest[at..];
@@ -68,14 +71,14 @@ pub fn tidy(digest: &[u8]) -> Cow<'_, [u8]> {
         match shown {
             Some(shown) if !is_account => text.extend_from_slice(&shown),
             Some(_) => text.push(b'?'),
-            None => return [text, b"?".into()].concat().into(),
+            None => return [text, b"?".into()].concat(),
         }
         at += length;
         if byte == b';' || (byte == b' ' && at == statement + 1) {
             statement = at;
         }
     }
-    text.into()
+    text
 }
 
 /// A quick test that most digests pass. It may refuse one that is tidy.
@@ -84,20 +87,40 @@ fn is_surely_tidy(digest: &[u8]) -> bool {
     if !verbs.iter().any(|verb| starts_with(digest, verb)) {
         return false;
     }
-    // This runs over every new digest, and has no branch that depends on a byte.
-    let (mut is_tidy, mut digits, mut is_in_name) = (true, 0, false);
-    for (&before, &byte) in digest.iter().zip(&digest[1..]) {
-        let (is_quote, is_mark) = ((byte == b'`') | (byte == b'"'), !is_word(byte));
-        digits = (digits + 1) * usize::from(byte.is_ascii_hexdigit());
-        is_tidy &= is_plain(byte)
-            & (digits < LONG_NUMBER)
-            & (is_mark | (before != b'?'))
-            & (is_word(before) | !byte.is_ascii_digit())
-            & ((byte != b'-') | (before == b' '))
-            & !(is_in_name & is_mark & !is_quote);
-        is_in_name ^= is_quote;
+    // This runs over every new digest, so it looks at sixteen bytes at a time.
+    let (mut hex_run, mut is_in_name, mut before) = (0u32, false, [0; 3]);
+    for part in digest.chunks(16) {
+        let mut chunk = [b' '; 16];
+        chunk[..part.len()].copy_from_slice(part);
+        let bytes = u8x16::from_array(chunk);
+        let range = |first: u8, last: u8| {
+            let offset = bytes - u8x16::splat(first);
+            offset.min(u8x16::splat(last - first)).simd_eq(offset).to_bitmask()
+        };
+        let is = |byte: u8| range(byte, byte);
+        let (digits, quotes) = (range(b'0', b'9'), is(b'`') | is(b'"'));
+        let words = digits | range(b'a', b'z') | range(b'A', b'Z') | is(b'_') | is(b'$');
+        // All that ordinary SQL is made of, less the marks that addresses have and `;`.
+        let plain = range(b' ', b'9') | range(b'<', b'?') | range(b'A', b'~');
+        let now = [words, is(b'?'), is(b' ')];
+        let [after_word, after_value, after_space] =
+            [0, 1, 2].map(|n| now[n] << 1 | before[n] >> 15);
+        // Each bit is the parity of the quotes up to it.
+        let in_name =
+            [1, 2, 4, 8].iter().fold(quotes ^ u32::from(is_in_name), |bits, by| bits ^ bits << by);
+        hex_run = hex_run >> 16 | (digits | range(b'a', b'f') | range(b'A', b'F')) << 16;
+        let long_numbers = (1..LONG_NUMBER).fold(hex_run, |run, by| run & hex_run >> by);
+        let doubtful = !plain
+            | words & after_value
+            | digits & !after_word
+            | is(b'-') & !after_space
+            | in_name & !words & !quotes;
+        if doubtful & 0xFFFF != 0 || long_numbers != 0 {
+            return false;
+        }
+        (is_in_name, before) = (in_name >> 15 & 1 == 1, now);
     }
-    is_tidy && !is_in_name
+    !is_in_name
 }
 
 /// The length of what `rest` begins with, and how it is shown. `None` ends the text.
@@ -247,6 +270,19 @@ mod tests {
         fn the_quick_test_passes_nothing_that_would_be_changed(tail in "[abz1_ ?.,`@:/$\\-]{0,12}") {
             let (quick, full) = (format!("SELECT {tail}"), format!("VALUES {tail}"));
             prop_assert_eq!(&tidy(quick.as_bytes())[6..], &tidy(full.as_bytes())[6..]);
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded(4096))]
+
+        #[test]
+        fn the_quick_test_passes_nothing_that_would_be_hidden(
+            sql in "(a|b_c|FROM|t|,| | | |\\?|=|`a`|\"b\"|\\(|\\)){0,24}(|`a b`|`|-|1|@|:|é|abcdef12|\\?x|a-b-c)[a-z ]{0,20}"
+        ) {
+            let digest = format!("SELECT {sql}").into_bytes();
+            let (quick, full) = (tidy(&digest), tidied(&digest));
+            proptest::prop_assert_eq!(quick.escape_ascii().to_string(), full.escape_ascii().to_string());
         }
     }
 }

@@ -95,7 +95,12 @@ fn the_buckets_of_any_split_merge_into_the_whole() {
         let (mut whole, mut parts) = (Bucket::new(Window::ALL), BTreeMap::new());
         for batch in &batches {
             whole.add(batch);
-            Bucket::add_to_each(&mut parts, width, batch, at(0));
+            let extent = batch.periods().reduce(Window::hull).unwrap_or(Window::new(at(0), at(0)));
+            for number in extent.since / width..=extent.until / width {
+                let period = Window::new(number * width, (number + 1) * width);
+                let part = parts.entry(number).or_insert_with(|| Bucket::new(period));
+                if period.contains(extent.until) { part.add(batch) } else { part.add_inside(batch) }
+            }
         }
         let mut merged = Bucket::new(Window::new(at(0), at(0)));
         parts.values().for_each(|part| merged.merge(part));
