@@ -26,7 +26,7 @@ const LIMITS: [(&str, f64, f64); 19] = [
     ("exhausted-throughout", 3.0, 5.0),
     ("exhausted-two-hostgroups", 3.0, 5.0),
     ("exhausted-autocommit-only", 3.0, 5.0),
-    ("exhausted-slow-selects", 5.0, 5.0),
+    ("exhausted-slow-selects", 3.0, 3.0),
     ("exhausted-slowdown", 3.0, 8.0),
     ("exhausted-search-heavy", 2.0, 5.0),
 ];

@@ -41,6 +41,25 @@ fn memory_stays_flat_and_small_as_sessions_come_and_go() {
     }
 }
 
+/// There are more than a batch has, than a report names, and than a profile follows.
+#[test]
+fn no_time_is_lost_of_many_open_holds_with_a_tag_each() {
+    const HOLDS: u64 = 25_000;
+    let (scratch, mut traffic) = (Scratch::new(), Traffic::new(1, wall_clock() - HOUR, 0));
+    for session in 1..=HOLDS {
+        traffic.now += 200;
+        traffic.statement(session, &format!("/* conn_tag:request_{session} */ BEGIN"));
+    }
+    // The audit log, without which fewer sessions are kept.
+    scratch.write(AUDIT, Traffic::new(1, traffic.now - 5_000_000, HOLDS as usize).audit);
+    scratch.write(EVENTS, traffic.events);
+    let report = scratch.report(&[]);
+    let holds: u64 = report.rows().iter().map(|row| row["holds"].as_u64().unwrap()).sum();
+    let micros = HOLDS * (HOLDS - 1) / 2 * 200 + HOLDS * 5;
+    assert_eq!((holds, report.number("hold_seconds")), (HOLDS, micros as f64 / 1e6));
+    assert_eq!((report.rows().len(), report.top()), (10_001, "(over cap)"));
+}
+
 #[test]
 fn junk_tags_share_one_series_and_a_late_holder_gets_its_own() {
     let scratch = Scratch::new();

@@ -170,6 +170,21 @@ fn a_postgresql_sale_is_attributed_in_a_calm_pool_and_a_full_one() {
     }
 }
 
+/// Its clients take back the connection that they have just released, and a worker that sleeps leaves
+/// the others waiting for seconds, at the end with connections free.
+#[test]
+fn pgbench_in_a_full_pool_is_attributed_and_its_size_found() {
+    for capture in ["postgres-pgbench-full", "postgres-pgbench-starved"].map(Capture) {
+        let reports = [capture.report_with_settings(), capture.report(&[])];
+        let scores = reports.each_ref().map(|report| capture.misattributed(report));
+        println!("{:28} {:4.1}% with settings, {:4.1}% without", capture.0, scores[0], scores[1]);
+        assert!(scores.iter().all(|score| *score <= 5.0), "{}: {scores:?}", capture.0);
+        assert_eq!(reports[1].0["pools"][0]["size"], 4, "{}", capture.0);
+    }
+    // Opening a connection holds a BEGIN up too, and others pass it.
+    assert_eq!(Capture("postgres-sale").report(&[]).0["pools"][0]["ran_full"], false);
+}
+
 #[test]
 fn pgbench_and_the_pins_of_stock_postgresql_drivers_are_attributed() {
     let names = ["postgres-pgbench", "postgres-pgbench-prepared", "postgres-jdbc", "postgres-node"];
