@@ -156,7 +156,7 @@ impl Logs {
                 Err(failure) => *admin = Some(Err(failure)),
             }
         }
-        let batches = tail.proxy.finish();
+        let batches: Vec<_> = tail.proxy.finish().collect();
         tail.add(&batches);
         Ok(Self {
             survey: tail.watcher.survey(),

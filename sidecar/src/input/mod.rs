@@ -192,18 +192,18 @@ impl Input {
             if !sources[index].read(proxy) {
                 finished_bytes += sources.remove(index).bytes_read();
             }
-            let batches = match behind(sources) {
-                Some((read_to, _)) => proxy.settle(read_to),
-                None => proxy.finish(),
+            let batches: Box<dyn Iterator<Item = Batch>> = match behind(sources) {
+                Some((read_to, _)) => Box::new(proxy.settle(read_to).into_iter()),
+                None => Box::new(proxy.finish()),
             };
-            for batch in &batches {
+            for batch in batches {
                 has_any |= batch.evidence.counts.events
                     + batch.evidence.counts.snapshots
                     + batch.evidence.counts.samples
                     > 0;
                 self.unused
                     .retain(|id| batch.segments.iter().all(|it| it.pool.hostgroup.id != Some(*id)));
-                take(batch).map_err(Error::Write)?;
+                take(&batch).map_err(Error::Write)?;
             }
             if !progress.is_hidden() && progress.elapsed() > PROGRESS_AFTER {
                 let sources = self.proxies.iter().flat_map(|(_, sources)| sources);

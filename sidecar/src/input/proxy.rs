@@ -113,16 +113,16 @@ impl Proxy {
 
     /// See [`Pipeline::settle`].
     pub fn settle(&mut self, read_to: Micros) -> Vec<Batch> {
-        self.batches(|pipeline| pipeline.settle(read_to))
+        self.batches(|pipeline| [pipeline.settle(read_to)]).collect()
     }
 
     /// See [`Pipeline::advance`].
     pub fn advance(&mut self, now: Micros) -> Vec<Batch> {
-        self.batches(|pipeline| pipeline.advance(now))
+        self.batches(|pipeline| [pipeline.advance(now)]).collect()
     }
 
     /// See [`Pipeline::finish`].
-    pub fn finish(&mut self) -> Vec<Batch> {
+    pub fn finish(&mut self) -> impl Iterator<Item = Batch> {
         self.batches(Pipeline::finish)
     }
 
@@ -164,14 +164,21 @@ impl Proxy {
         self.sides[side as usize].1.resume(replay);
     }
 
-    fn batches(&mut self, mut take: impl FnMut(&mut Pipeline) -> Batch) -> Vec<Batch> {
-        let of = |(parser, pipeline): &mut (Parser, Pipeline)| {
-            let mut batch = take(pipeline);
-            batch.evidence.merge(&parser.take_evidence());
-            batch.evidence.counts.lost_statements += std::mem::take(&mut self.lost_statements);
-            (!batch.is_empty()).then_some(batch)
-        };
-        self.sides.iter_mut().filter_map(of).flat_map(|it| it.split(MOST_SEGMENTS)).collect()
+    /// What each pipeline gives, with what its parser has noticed.
+    fn batches<'a, B: IntoIterator<Item = Batch>>(
+        &'a mut self,
+        mut take: impl FnMut(&'a mut Pipeline) -> B,
+    ) -> impl Iterator<Item = Batch> {
+        let lost = &mut self.lost_statements;
+        let batches = self.sides.iter_mut().flat_map(move |(parser, pipeline)| {
+            let mut noticed = parser.take_evidence();
+            noticed.counts.lost_statements += std::mem::take(lost);
+            take(pipeline).into_iter().map(move |mut batch| {
+                batch.evidence.merge(&std::mem::take(&mut noticed));
+                batch
+            })
+        });
+        batches.filter(|batch| !batch.is_empty()).flat_map(|batch| batch.split(MOST_SEGMENTS))
     }
 
     #[inline]

@@ -60,7 +60,9 @@ impl Bucket {
         for ((inner, outer), nested) in take(&mut self.nested) {
             *self.nested.entry((heir(inner), heir(outer))).or_default() += nested;
         }
-        self.peaks.retain(|of, _| !matches!(of, PeakOf::Tag(tag, _) if is_folded(tag)));
+        // A peak comes a little after its tag's time, which may have been folded before.
+        let kept: HashSet<_> = self.accounts.keys().map(|(tag, _)| tag).collect();
+        self.peaks.retain(|of, _| !matches!(of, PeakOf::Tag(tag, _) if !kept.contains(tag)));
         for (key, chain) in take(&mut self.chains) {
             self.add_chain(
                 ChainKey { root: heir(key.root), victim: heir(key.victim), ..key },

@@ -7,7 +7,7 @@ mod stages;
 
 use std::rc::Rc;
 
-use self::stages::{STEP, Stages};
+use self::stages::{STEP, STEP_SEGMENTS, Stages};
 use crate::dialect::Side;
 use crate::event::{Event, Location};
 use crate::evidence::Fault;
@@ -72,12 +72,15 @@ impl Pipeline {
         self.take()
     }
 
-    /// Gives all the rest, when the sources have ended.
-    pub fn finish(&mut self) -> Batch {
+    /// Gives all the rest, when the sources have ended. Many open holds come in several batches.
+    pub fn finish(&mut self) -> impl Iterator<Item = Batch> {
         self.order.end();
         self.replay_until(NEVER);
-        self.stages.finish();
-        self.take()
+        let mut sessions = self.stages.replay.last_sessions().into_iter();
+        (0..=sessions.len() / STEP_SEGMENTS).rev().map(move |steps_left| {
+            self.stages.finish(sessions.by_ref().take(STEP_SEGMENTS), steps_left == 0);
+            self.take()
+        })
     }
 
     /// The time that the replay has come to. It is [`Self::replay_delay`] behind the sources.

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::event::{Event, Statement};
+use crate::event::{Event, SessionKey, Statement};
 use crate::hold::Batch;
 use crate::lengths::OpenLengths;
 use crate::locks::Locks;
@@ -15,7 +15,7 @@ use crate::waits::{LOOKAHEAD, PATIENCE, Situation, Waits};
 /// The later stages run this often,
 pub(super) const STEP: Micros = 2 * SECOND;
 /// and whenever the replay has given this many segments.
-const STEP_SEGMENTS: usize = 4_096;
+pub(super) const STEP_SEGMENTS: usize = 4_096;
 
 #[derive(Clone)]
 pub(super) struct Stages {
@@ -64,10 +64,11 @@ impl Stages {
         }
     }
 
-    pub fn finish(&mut self) {
-        for sessions in self.replay.last_sessions().chunks(STEP_SEGMENTS) {
-            self.catch_up(LONG_AGO, false);
-            self.replay.finish_sessions(sessions);
+    /// Ends these of the sessions that the sources have left, and after the last settles everything.
+    pub fn finish(&mut self, sessions: impl Iterator<Item = SessionKey>, are_last: bool) {
+        sessions.for_each(|key| self.replay.finish_session(key));
+        if !are_last {
+            return self.run_later_stages(self.replay.now());
         }
         self.replay.finish();
         // In steps, as they would be settled in a log that is being followed.

@@ -52,7 +52,8 @@ fn stream(seed: u64) -> (Batch, Window) {
     statements.sort_by_key(|statement| statement.end);
     let mut pipeline = Pipeline::new("proxy".into(), Side::MySql, settings, window);
     statements.into_iter().for_each(|it| pipeline.push(Event::Statement(it), None));
-    (pipeline.finish(), window)
+    let batch = pipeline.finish().last().unwrap();
+    (batch, window)
 }
 
 fn profile(batch: &Batch, window: Window) -> Profile {

@@ -197,7 +197,8 @@ impl Connection {
         let time = Window::new(self.idle_since, until.max(self.idle_since));
         if self.spans.capacity() == 0 {
             // Most holds are one statement, and a transaction has at least five spans.
-            self.spans.reserve_exact(if self.in_transaction() { 7 } else { 1 });
+            let goes_on = self.in_transaction() && matches!(activity, Activity::Executing(_));
+            self.spans.reserve_exact(if goes_on { 7 } else { 1 });
         }
         self.spans.push(Span { time, tag, activity, pins: self.pins.pins.clone(), is_unconfirmed });
         self.idle_since = time.until;

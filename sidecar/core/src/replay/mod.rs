@@ -200,12 +200,9 @@ impl Replay {
         self.sessions.by_silence(|_| self.observed.is_some())
     }
 
-    /// Ends some of the [`Self::last_sessions`].
-    pub fn finish_sessions(&mut self, keys: &[SessionKey]) {
-        let at = self.last_observed();
-        for key in keys {
-            self.sessions.end(*key, at, Ending::SourcesEnded, &mut self.context);
-        }
+    /// Ends one of the [`Self::last_sessions`].
+    pub fn finish_session(&mut self, key: SessionKey) {
+        self.sessions.end(key, self.last_observed(), Ending::SourcesEnded, &mut self.context);
     }
 
     /// The sources have ended. Whatever is still open is charged up to their last record.

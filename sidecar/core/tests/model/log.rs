@@ -166,10 +166,8 @@ impl Log {
             pipeline.push(event(entry, &mut parser, is_only_source), None);
             batches.extend(Some(pipeline.settle(NEVER)).filter(|batch| !batch.is_empty()));
         }
-        batches.extend([
-            pipeline.finish(),
-            Batch { evidence: parser.take_evidence(), ..Batch::default() },
-        ]);
+        batches.extend(pipeline.finish());
+        batches.push(Batch { evidence: parser.take_evidence(), ..Batch::default() });
         batches
     }
 
