@@ -10,7 +10,7 @@ use crate::order::Ordered;
 use crate::peaks::Peaks;
 use crate::replay::{LockWait, Replay};
 use crate::time::{LONG_AGO, Micros, NEVER, SECOND, Window};
-use crate::waits::{LOOKAHEAD, PATIENCE, Situation, Waits};
+use crate::waits::{LOOKAHEAD, Situation, Waits};
 
 /// The later stages run this often,
 pub(super) const STEP: Micros = 2 * SECOND;
@@ -73,8 +73,8 @@ impl Stages {
         self.replay.finish();
         // In steps, as they would be settled in a log that is being followed.
         self.run_later_stages(self.next_step);
-        let patience = self.replay.now()..self.replay.now() + PATIENCE + STEP;
-        while self.waits.is_busy() && patience.contains(&self.next_step) {
+        let lookahead = self.replay.now()..self.replay.now() + LOOKAHEAD + STEP;
+        while self.waits.is_busy() && lookahead.contains(&self.next_step) {
             self.next_step += STEP;
             self.run_later_stages(self.next_step);
         }

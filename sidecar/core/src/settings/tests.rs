@@ -180,7 +180,7 @@ fn rules_are_followed_in_order_with_their_flags_and_apply() {
         let digest = text.trim_start_matches("/* t */ ").as_bytes();
         let [user, host, bytes] = [user, host, text].map(str::as_bytes);
         let request = Request { user, schema: b"shop", host, text: bytes };
-        let ruling = rules.apply(&rules.candidates(digest, text.contains('@')), request);
+        let ruling = rules.apply(&rules.candidates(digest, text.contains('@')), || request);
         assert_eq!(ruling, Ruling { multiplex, delay }, "{text}");
     }
 }

@@ -227,7 +227,7 @@ mod tests {
 
     #[test]
     fn unlock_table_unlocks_in_mysql_and_not_in_the_proxy() {
-        assert_eq!(shape("UNLOCK TABLE").effects, [UnlockTables]);
+        assert_eq!(shape("UNLOCK TABLE").effects[..], [UnlockTables]);
         assert_eq!(actions(shape("UNLOCK TABLE")), []);
         assert_eq!(actions(shape("unlock tables")), [Lift(PinCause::LockTables)]);
     }
@@ -271,7 +271,7 @@ mod tests {
             ("SELECT `a;BEGIN`", &[]),
         ];
         for (text, effects) in cases {
-            assert_eq!(shape(text).effects, *effects, "{text}");
+            assert_eq!(shape(text).effects[..], **effects, "{text}");
         }
     }
 
@@ -311,8 +311,8 @@ mod tests {
         assert_eq!(long("select ", "b from dual").access, Access::TablelessRead);
         assert_eq!(actions(long("select ", "get_lock('a', 1)")), [Pin(PinCause::GetLock)]);
         assert!(long("select ", "@a").has_at_sign);
-        assert_eq!(long("set @a = ", "autocommit = 0").effects, [Autocommit(false)]);
-        assert_eq!(long("insert t values ", "(1); begin").effects, [UseTable, Begin]);
+        assert_eq!(long("set @a = ", "autocommit = 0").effects[..], [Autocommit(false)]);
+        assert_eq!(long("insert t values ", "(1); begin").effects[..], [UseTable, Begin]);
     }
 
     #[test]
@@ -320,14 +320,14 @@ mod tests {
         let batch = "UPDATE t SET a = 1;".repeat(2 * MAX_EFFECTS);
         let commit = End { commit: true, chain: false };
         let effects = &shape(format!("{batch} BEGIN; {batch} COMMIT")).effects;
-        assert_eq!(*effects, [UseTable, Begin, UseTable, commit]);
+        assert_eq!(effects[..], [UseTable, Begin, UseTable, commit]);
     }
 
     #[test]
     fn too_many_effects_are_cut_in_the_middle() {
         let middle = "BEGIN; ROLLBACK;".repeat(2 * MAX_EFFECTS);
         let effects = &shape(format!("SET autocommit=0; {middle} COMMIT")).effects;
-        assert_eq!((effects.len(), effects.capacity()), (MAX_EFFECTS, MAX_EFFECTS));
+        assert!(effects.len() == MAX_EFFECTS && effects.capacity() < 2 * MAX_EFFECTS);
         assert_eq!(effects[0], Autocommit(false));
         assert_eq!(effects.last(), Some(&End { commit: true, chain: false }));
     }

@@ -88,7 +88,7 @@ fn is_surely_tidy(digest: &[u8]) -> bool {
         return false;
     }
     // This runs over every new digest, so it looks at sixteen bytes at a time.
-    let (mut hex_run, mut is_in_name, mut before) = (0u32, false, [0; 3]);
+    let (mut hex_run, mut is_in_name, mut before) = (0u32, false, [0; 4]);
     for part in digest.chunks(16) {
         let mut chunk = [b' '; 16];
         chunk[..part.len()].copy_from_slice(part);
@@ -102,9 +102,9 @@ fn is_surely_tidy(digest: &[u8]) -> bool {
         let words = digits | range(b'a', b'z') | range(b'A', b'Z') | is(b'_') | is(b'$');
         // All that ordinary SQL is made of, less the marks that addresses have and `;`.
         let plain = range(b' ', b'9') | range(b'<', b'?') | range(b'A', b'~');
-        let now = [words, is(b'?'), is(b' ')];
-        let [after_word, after_value, after_space] =
-            [0, 1, 2].map(|n| now[n] << 1 | before[n] >> 15);
+        let now = [words, is(b'?'), is(b' '), quotes];
+        let [after_word, after_value, after_space, after_quote] =
+            [0, 1, 2, 3].map(|n| now[n] << 1 | before[n] >> 15);
         // Each bit is the parity of the quotes up to it.
         let in_name =
             [1, 2, 4, 8].iter().fold(quotes ^ u32::from(is_in_name), |bits, by| bits ^ bits << by);
@@ -114,6 +114,7 @@ fn is_surely_tidy(digest: &[u8]) -> bool {
             | words & after_value
             | digits & !after_word
             | is(b'-') & !after_space
+            | quotes & after_quote
             | in_name & !words & !quotes;
         if doubtful & 0xFFFF != 0 || long_numbers != 0 {
             return false;

@@ -39,7 +39,7 @@ pub const LOOKAHEAD: Micros = 4 * SECOND;
 /// Or once this many later ones are known, if no one waits.
 const LOOKAHEAD_REQUESTS: usize = 4_096;
 /// While the log does not explain a full pool, settling is put off for this long at most,
-pub const PATIENCE: Micros = 60 * SECOND;
+const PATIENCE: Micros = 60 * SECOND;
 /// and for this many segments.
 pub(crate) const MOST_UNSETTLED: usize = 100_000;
 /// A full period is remembered this long for statements that were running in it.
