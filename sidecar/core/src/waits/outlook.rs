@@ -30,6 +30,8 @@ pub(super) struct Learnt {
     pub votes: Votes,
     /// It is inferred, for want of a given one.
     pub size: Option<u32>,
+    /// The demand at which it was last full, if that was well below its size.
+    pub early: Option<u32>,
 }
 
 #[derive(Default)]
@@ -39,6 +41,8 @@ pub(super) struct Outlook {
     pub size: Option<PoolSize>,
     /// The demand from which on it is full now.
     pub full_at: Option<u32>,
+    /// The same, if that is well below its size: something unseen has the rest.
+    pub early: Option<u32>,
     /// The most holds that certainly overlap.
     pub peak: CertainPeak,
     /// The free connections and the unsettled releases together, in order.
@@ -61,7 +65,8 @@ pub(super) fn is_clearly_more(count: u32, than: u32) -> bool {
 impl Outlook {
     pub fn of(books: &Books<'_>, given_size: Option<u32>) -> Self {
         let mut outlook = Self::count(books);
-        let is_early = outlook.find_limits(books, given_size);
+        outlook.find_limits(books, given_size);
+        let is_early = outlook.early.is_some();
         // Timeouts are logged before the statements that have the pool all the while.
         let is_size_unconfirmed = !outlook.timeouts.is_empty()
             && outlook
@@ -111,8 +116,8 @@ impl Outlook {
         }
     }
 
-    /// Sets the size and the demand at which it is full now. Says whether that is well below the size.
-    fn find_limits(&mut self, &Books { learnt, .. }: &Books<'_>, given_size: Option<u32>) -> bool {
+    /// Sets the size and the demand at which it is full now.
+    fn find_limits(&mut self, &Books { learnt, .. }: &Books<'_>, given_size: Option<u32>) {
         let tally = |mut sum: Votes, below: u32| {
             let timeouts = self.timeouts.iter().map(|(_, found)| (found, &Vote::TIMEOUT));
             let cast = self
@@ -139,12 +144,17 @@ impl Outlook {
                 .full_at(self.peak, 4.0 * CONVINCING)
                 .filter(|early| is_clearly_more(size, *early))
         });
+        // Once a queue is long, no request finds the demand at which it began. It goes on until one does.
+        let has_not_ended = |at: &u32| {
+            !is_clearly_more(self.peak.holds, *at) && self.demand.iter().all(|found| found >= at)
+        };
+        let early = early.or(learnt.early.filter(|_| may_be_full).filter(has_not_ended));
         self.size =
             size.map(|connections| PoolSize { connections, is_inferred: given_size.is_none() });
         self.full_at = early
             .or(size)
             .map(|at| if is_clearly_more(self.peak.holds, at) { self.peak.holds } else { at });
-        early.is_some()
+        self.early = early;
     }
 
     fn waits(&self, index: usize, has_run_full: bool, books: &Books<'_>) -> bool {

@@ -120,6 +120,7 @@ impl PoolBooks {
             self.learnt.peak = self.learnt.peak.and(outlook.peak);
             self.learnt.size =
                 outlook.size.filter(|size| size.is_inferred).map(|size| size.connections);
+            self.learnt.early = outlook.early;
             settled.size = outlook.size;
             // A count that is seldom reached may come from one worker's stale clock.
             let holds = outlook.peak.holds - u32::from(!outlook.peak.is_a_ceiling());

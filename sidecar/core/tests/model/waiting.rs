@@ -95,6 +95,16 @@ fn a_given_size_stands_and_what_the_log_does_not_show_of_it_is_unseen() {
 }
 
 #[test]
+fn unseen_time_is_the_same_when_the_queue_is_settled_a_step_at_a_time() {
+    let (mut log, _) = serve(&jobs(1300 * MILLISECOND, true), 200, "culprit");
+    log.run(200_000, 1, "[page] SELECT a FROM t");
+    let mut log = log.with_settings("max_connections=250");
+    let followed = log.report_with(|pipeline, next| Some(pipeline.advance(next - 1)));
+    log.entries.pop();
+    assert_within(5, followed.of("unseen").hold(), log.report().of("unseen").hold());
+}
+
+#[test]
 fn slow_statements_in_a_pool_with_room_are_not_waiting() {
     let (log, truth) = serve(&jobs(1300 * MILLISECOND, false), 1000, "culprit");
     for report in [log.report(), log.with_settings("max_connections=1000").report()] {
