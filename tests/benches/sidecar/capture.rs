@@ -8,6 +8,8 @@ use holdtime_log::{Command, Item, Progress, Record, Statement};
 /// Of all hold time. Each capture alone is within half of this.
 const TOLERANCE: f64 = 0.01;
 
+const ALL_TAGS: &str = "";
+
 pub struct Event {
     pub command: Command,
     pub client: String,
@@ -67,11 +69,18 @@ impl Capture {
         Self { events, audit: audit(&folder), held: held.collect() }
     }
 
+    /// Only the total counts from here on. The proxy's record gives a pinned connection to its latest
+    /// tag, and the sidecar to the statement that pinned it.
+    pub fn by_total(self) -> Self {
+        Self { held: [(ALL_TAGS.into(), self.held.values().sum())].into(), ..self }
+    }
+
     /// The share of the true hold time of so many copies that `found` misattributes. What follows
     /// a `~` in a tag is left out.
     pub fn error<'a>(&self, copies: u64, found: impl Iterator<Item = (&'a str, f64)>) -> f64 {
         let mut surplus: BTreeMap<_, _> = self.held.iter().map(|(tag, s)| (&**tag, -s)).collect();
         for (tag, seconds) in found {
+            let tag = if self.held.contains_key(ALL_TAGS) { ALL_TAGS } else { tag };
             *surplus.entry(tag.split('~').next().unwrap()).or_default() += seconds / copies as f64;
         }
         surplus.values().map(|it| it.abs()).sum::<f64>() / self.held.values().sum::<f64>()

@@ -96,7 +96,8 @@ impl<'a> Row<'a> {
 }
 
 pub fn measure(capture: &Capture, folder: &Path) -> Vec<Target> {
-    let drivers = [("Rails", Capture::load("rails")), ("HikariCP", Capture::load("hikari"))];
+    let drivers =
+        [("Rails", Capture::load("rails")), ("HikariCP", Capture::load("hikari").by_total())];
     let binary = Plan { format: Format::Binary, ..PLAIN };
     let mut ours = [
         ("JSON", PLAIN),
