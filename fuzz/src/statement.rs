@@ -113,7 +113,7 @@ fn check_shape(side: Side, digest: &[u8]) {
     // An open quote, or a stored program, takes in what follows.
     let creates = digest.windows(6).any(|word| word.eq_ignore_ascii_case(b"CREATE"));
     if !creates && !digest.contains(&b'`') && !digest.contains(&b'"') {
-        assert_eq!(wrapped.effects, [&[Effect::Begin], &alone.effects[..], &[COMMIT]].concat());
+        assert_eq!(wrapped.effects[..], [&[Effect::Begin], &alone.effects[..], &[COMMIT]].concat());
         assert_eq!((wrapped.access, wrapped.has_at_sign), (alone.access, alone.has_at_sign));
     }
 }

@@ -134,8 +134,8 @@ impl Follower {
         Ok(follower)
     }
 
-    /// Reads what there is for some milliseconds, and does what is due.
-    pub fn turn(&mut self) {
+    /// Reads what there is for some milliseconds.
+    pub fn read(&mut self) {
         let awaits_admin = self.awaits_admin();
         let Self { proxy, sums, .. } = self;
         if let Some(logs) = self.logs.as_mut().filter(|_| !awaits_admin) {
@@ -150,6 +150,10 @@ impl Follower {
         if let Some(admin) = &mut self.admin {
             admin.note_drift(proxy);
         }
+    }
+
+    /// Takes a checkpoint or closes slices, if that is due. No request should wait for this.
+    pub fn keep_up(&mut self) {
         if self.is_checkpoint_due() {
             self.save();
         } else if self.closed.elapsed() >= CLOSE_AFTER || self.sums.recent.is_crowded() {
@@ -168,7 +172,7 @@ impl Follower {
         let is_gone = self.logs.as_ref().is_some_and(|logs| logs.gone.is_some());
         if is_gone && matches!(reading, Reading::Snapshot(_)) {
             // The log may be back with the proxy, and a sample would end the holds that it has.
-            self.turn();
+            self.read();
         }
         let Some(admin) = &self.admin else { return };
         match (&mut reading, &self.logs) {

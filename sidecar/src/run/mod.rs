@@ -70,7 +70,8 @@ pub(crate) fn run(access: Access, mut config: Config) -> Result<(), Error> {
     }
     let heartbeat = server.start(sender, Message::Stop);
     loop {
-        follower.turn();
+        follower.read();
+        follower.keep_up();
         heartbeat.beat();
         let first = messages.recv_timeout(follower.rest()).ok();
         let mut requests = Vec::new();
@@ -82,7 +83,7 @@ pub(crate) fn run(access: Access, mut config: Config) -> Result<(), Error> {
             }
         }
         for Request { question, reply } in requests {
-            follower.turn();
+            follower.read();
             // The client may have given up meanwhile.
             drop(reply.send(answers::answer(&mut follower, question)));
         }

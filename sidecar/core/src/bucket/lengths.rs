@@ -32,7 +32,19 @@ impl Lengths {
 
     /// Counts the holds of another.
     pub fn merge(&mut self, other: &Self) {
-        other.bins.iter().for_each(|&(bin, count)| self.add_to_bin(bin, count));
+        let (mut new, mut ours) = (Vec::new(), self.bins.iter_mut().peekable());
+        for &(bin, count) in &other.bins {
+            while ours.next_if(|it| it.0 < bin).is_some() {}
+            match ours.next_if(|it| it.0 == bin) {
+                Some(same) => same.1 += count,
+                None => new.push((bin, count)),
+            }
+        }
+        if !new.is_empty() {
+            self.bins.reserve_exact(new.len());
+            self.bins.append(&mut new);
+            self.bins.sort_by_key(|it| it.0);
+        }
         self.count += other.count;
         self.sum += other.sum;
         self.max = self.max.max(other.max);

@@ -132,6 +132,8 @@ impl Timeline {
 
     /// Adds another, whose steps are `shorter` times as short.
     pub(super) fn merge(&mut self, other: &Self, shorter: i64) {
-        other.iter().for_each(|(number, slot)| *self.slot(number.div_euclid(shorter)) += *slot);
+        // Steps are powers of two apart.
+        let halvings = shorter.ilog2();
+        other.iter().for_each(|(number, slot)| *self.slot(number >> halvings) += *slot);
     }
 }

@@ -197,6 +197,8 @@ impl Replay {
     /// The sources have ended. Gives the sessions that are left, in the order in which they end.
     pub fn last_sessions(&mut self) -> Vec<SessionKey> {
         self.count_what_is_missing();
+        self.last_holders = None;
+        self.sessions.expect_no_event();
         self.sessions.by_silence(|_| self.observed.is_some())
     }
 

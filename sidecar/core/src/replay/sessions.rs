@@ -158,6 +158,11 @@ impl Sessions {
         self.by_silence(|_| true).into_iter().for_each(|key| self.arm(key, settings));
     }
 
+    /// Frees what only later events would need.
+    pub fn expect_no_event(&mut self) {
+        (self.latest_by_id, self.timers) = Default::default();
+    }
+
     /// The times of earlier records say nothing of later ones.
     pub fn clock_stepped(&mut self) {
         let highest_id = std::mem::take(&mut self.pauses).highest_id;
