@@ -8,6 +8,9 @@ use crate::time::{CLOCK_NOISE, Intervals, LONG_AGO, Micros, SECOND, Window};
 /// less, it may be on its way to a worker that is busy.
 pub(super) const SHORTEST_UNSEEN: Micros = SECOND;
 
+/// So many are kept of a pool whose size is not known.
+const MOST_FREE: usize = 20_000;
+
 #[derive(Clone, Default)]
 pub(super) struct FreeConnections {
     /// When each was released, in order. It may be running a statement that is not logged yet.
@@ -66,7 +69,7 @@ impl FreeConnections {
         is_unexplained: bool,
     ) {
         // There are too many if the pool has shrunk, or if a release was logged after its next use.
-        let mut surplus = room.map_or(0, |room| free.len().saturating_sub(room));
+        let mut surplus = free.len().saturating_sub(room.unwrap_or(MOST_FREE));
         free.retain(|(_, is_wanted)| {
             *is_wanted || surplus.checked_sub(1).inspect(|left| surplus = *left).is_none()
         });
