@@ -42,9 +42,14 @@ mod time;
 mod token;
 mod top;
 
-pub use command::main;
-
 /// Each hold makes and frees a few small blocks. With glibc's allocator that took a sixth of the
 /// time of `run`.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Runs the command line.
+pub fn main() -> std::process::ExitCode {
+    // In milliseconds. By default freed memory is kept for a second, which adds up to half to the peak.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 10);
+    command::main()
+}

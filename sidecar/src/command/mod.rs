@@ -76,7 +76,7 @@ enum Command {
 }
 
 /// Runs the `holdtime` command with the process's arguments, and gives its exit status.
-pub fn main() -> ExitCode {
+pub(crate) fn main() -> ExitCode {
     let command = layers::with_defaults(Cli::command()).map(|cli| {
         Cli::from_arg_matches(&cli.get_matches()).unwrap_or_else(|error| error.exit()).command
     });

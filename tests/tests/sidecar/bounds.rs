@@ -9,7 +9,7 @@ const HOUR: i64 = 3_600_000_000;
 #[test]
 fn memory_stays_flat_and_small_as_sessions_come_and_go() {
     // With no audit log, thousands of sessions that are long gone still seem to hold.
-    for (is_audited, most_mib) in [(true, 64.0), (false, 160.0)] {
+    for (is_audited, most_mib) in [(true, 64.0), (false, 128.0)] {
         let scratch = Scratch::new();
         let state = scratch.path("state");
         let mut sidecar = Sidecar::start(&[
