@@ -130,7 +130,9 @@ fn more_than_a_day_is_kept_in_tiers_and_an_hour_is_compared_with_yesterdays() {
 
     let state = logs.path("state");
     assert!(difference(&Report::of(&[&state]), &whole) < 1e-6);
-    for (since, until) in [(100_000, 90_000), (50_017, 3_003), (1_234, 567)] {
+    // So sparse a backlog is kept in steps of 25 s, but for its last 16 minutes. A window with few
+    // statements must lie in those, or one at its edge is more than 1% of it.
+    for (since, until) in [(100_000, 90_000), (50_017, 3_003), (934, 267)] {
         let (since, until) = (unix(end - since * SECOND), unix(end - until * SECOND));
         let window = ["--since", &since, "--until", &until];
         let error =
