@@ -11,8 +11,7 @@
 
 use foldhash::HashMap;
 
-use super::running::{HANDOVER, Kind, PROMPT, RunningTimes, still_idle};
-
+use super::running::{EarlierRuns, HANDOVER, Kind, PROMPT, Run, RunningTimes, still_idle};
 use crate::replay::{Nature, Request};
 use crate::time::{CLOCK_NOISE, Micros};
 
@@ -32,6 +31,8 @@ pub(super) struct Matching<'a> {
     /// The index of each request's release. One that has none got a connection that no hold had used.
     release_of: Vec<u32>,
     taker_of: Vec<u32>,
+    /// One for each request, unless none waited.
+    runs: Vec<Run>,
     /// Each request's index into `kinds`.
     kind_of: Vec<u32>,
     kinds: Vec<Kind>,
@@ -48,6 +49,7 @@ impl<'a> Matching<'a> {
         releases: &'a [Micros],
         (unused, hidden): (usize, usize),
         queue: &[u32],
+        earlier: &EarlierRuns,
     ) -> Self {
         let (release_of, taker_of) = (vec![NONE; requests.len()], vec![NONE; releases.len()]);
         let mut matching = Self {
@@ -56,6 +58,7 @@ impl<'a> Matching<'a> {
             releases,
             release_of,
             taker_of,
+            runs: Vec::new(),
             kind_of: Vec::new(),
             kinds: Vec::new(),
         };
@@ -63,16 +66,11 @@ impl<'a> Matching<'a> {
             matching.take_latest(by_start.iter().copied(), unused);
             return matching;
         }
-        let mut kinds = HashMap::default();
-        for request in requests {
-            let next = kinds.len() as u32;
-            matching.kind_of.push(*kinds.entry(request.kind).or_insert(next));
-        }
+        matching.sort_into_kinds(earlier);
 
         let served = by_start.iter().copied().filter(|&index| !is_waiter[index as usize]);
         let mut waiters: Vec<u32> =
             (0..requests.len() as u32).filter(|&index| is_waiter[index as usize]).collect();
-        matching.kinds = Kind::of_all(requests, is_waiter, &matching.kind_of, kinds.len());
         waiters.sort_by_key(|&it| {
             let kind = &matching.kinds[matching.kind_of[it as usize] as usize];
             (!kind.is_quick, requests[it as usize].nature == Nature::Lockable, kind.low_decile)
@@ -88,6 +86,26 @@ impl<'a> Matching<'a> {
                 .for_each(|&index| matching.try_exchanges(index as usize, queue, &mut random));
         }
         matching
+    }
+
+    fn sort_into_kinds(&mut self, EarlierRuns(earlier): &EarlierRuns) {
+        let run = |(request, is_waiter): (_, &bool)| Run::of(request, *is_waiter, self.releases);
+        self.runs = self.requests.iter().zip(self.is_waiter).map(run).collect();
+        let all = || self.runs.iter().chain(earlier.iter().map(|(run, _)| run));
+        let mut indexes = HashMap::default();
+        for run in all() {
+            let next = indexes.len() as u32;
+            self.kind_of.push(*indexes.entry(run.kind).or_insert(next));
+        }
+        self.kinds = Kind::of_all(all().zip(&self.kind_of), indexes.len());
+        for ((_, running), kind) in earlier.iter().zip(self.kind_of.split_off(self.runs.len())) {
+            self.kinds[kind as usize].times.add(*running);
+        }
+    }
+
+    /// This request as evidence for later ones. `None` unless some request waited.
+    pub fn run(&self, request: usize) -> Option<Run> {
+        self.runs.get(request).copied()
     }
 
     /// The index of the release whose connection this request got.

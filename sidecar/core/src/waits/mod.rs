@@ -25,6 +25,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use self::outlook::Outlook;
+pub use self::pool::LOOKAHEAD;
 use self::pool::PoolBooks;
 use self::queue::Queue;
 use crate::hold::{Activity, Batch, Execution, HoldId, Segment, Span};
@@ -34,9 +35,7 @@ use crate::settings::Settings;
 use crate::tag::Tag;
 use crate::time::{LONG_AGO, Micros, NEVER, SECOND, Window};
 
-/// A request is settled this long after its statement ends.
-pub const LOOKAHEAD: Micros = 4 * SECOND;
-/// Or once this many later ones are known, if no one waits.
+/// If no one waits, a request is also settled once this many later ones are known.
 const LOOKAHEAD_REQUESTS: usize = 4_096;
 /// While the log does not explain a full pool, settling is put off for this long at most,
 const PATIENCE: Micros = 60 * SECOND;

@@ -4,12 +4,14 @@ use super::free::{FreeConnections, SHORTEST_UNSEEN};
 use super::matching::Matching;
 use super::outlook::{Books, Learnt, Outlook, is_clearly_more};
 use super::queue::Queue;
-use super::running::{HANDOVER, PROMPT, QuickReads};
+use super::running::{EarlierRuns, HANDOVER, PROMPT};
 use super::size::Vote;
 use crate::hold::{HoldId, PoolSize};
 use crate::replay::{Nature, PoolChange, Request};
 use crate::time::{CLOCK_NOISE, Intervals, Micros, SECOND, Window};
 
+/// A request is settled this long after its statement ends, and is evidence for as long again.
+pub const LOOKAHEAD: Micros = 4 * SECOND;
 /// A shorter wait is no more than a worker's retry, and does not make a pool count as full.
 const SHORTEST_WAIT: Micros = 2 * HANDOVER;
 
@@ -23,7 +25,7 @@ pub(super) struct PoolBooks {
     held: usize,
     free: FreeConnections,
     learnt: Learnt,
-    quick_reads: QuickReads,
+    earlier: EarlierRuns,
 }
 
 /// What has been settled.
@@ -131,7 +133,7 @@ impl PoolBooks {
         let timeouts = outlook.timeouts.iter().filter(|(end, _)| *end <= frontier);
         timeouts.for_each(|(_, found)| self.learnt.votes.add(*found, Vote::TIMEOUT));
         self.gave_up.retain(|at| *at > frontier - SECOND);
-        self.quick_reads.forget_before(frontier);
+        self.earlier.forget_before(frontier - LOOKAHEAD);
         // A size that is inferred says nothing of connections that no hold has had.
         let unused = self.unused(outlook.size.filter(|size| !size.is_inferred)).unwrap_or(0);
         settled.unseen = self.free.take_unseen(
@@ -172,6 +174,7 @@ impl PoolBooks {
             &outlook.releases,
             (unused, hidden),
             &queued,
+            &self.earlier,
         );
         let fate = |release| if matching.is_taken(release) { Fate::Wanted } else { Fate::Idle };
         let mut fates: Vec<_> = (0..outlook.releases.len()).map(fate).collect();
@@ -188,9 +191,7 @@ impl PoolBooks {
             if is_waiter {
                 attached = estimate(request, &matching, index, free_since, queue, &self.gave_up);
             }
-            if let Some(kind) = matching.kind(index).filter(|_| request.nature == Nature::Read) {
-                attached = self.quick_reads.correct(request, attached, kind.is_quick);
-            }
+            self.earlier.0.extend(matching.run(index).map(|run| (run, request.end - attached)));
             if attached > request.start {
                 settled.attached.push((request.hold, attached));
             }
@@ -258,8 +259,9 @@ fn estimate(
     let was_unseen =
         request.start - free_since >= SHORTEST_UNSEEN / 10 && queue.was_full_before(request.start);
     // The time from a release to the next use is as long as a quick statement itself.
-    let has_waited_and_is_quick =
-        kind.is_quick && (free_since > request.start || request.duration() > PROMPT);
+    let has_waited_and_is_quick = kind.is_quick
+        && (free_since > request.start || request.duration() > PROMPT)
+        && !(kind.is_in_doubt && request.end - matched >= SHORTEST_UNSEEN);
     // A read that is usually quick was behind the statement of a client that gave up meanwhile.
     let next_to_give_up =
         gave_up.get(gave_up.partition_point(|at| *at < request.start + SHORTEST_UNSEEN));

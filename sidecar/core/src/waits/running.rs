@@ -1,12 +1,10 @@
 //! How likely a running time is for a kind of statement.
 //!
-//! It is judged by the other runs of that kind within the same few seconds. Nothing is remembered
-//! from calmer times, so a statement that has just become slow is not held to its old speed.
-
-use foldhash::HashMap;
+//! It is judged by the other runs of that kind within some seconds before and after. Nothing is
+//! remembered from calmer times, so a statement that has just become slow is not held to its old speed.
 
 use crate::replay::{Nature, Request};
-use crate::time::{MILLISECOND, Micros, SECOND, Window};
+use crate::time::{MILLISECOND, Micros};
 
 /// A worker tries its waiting requests again this often: the default of `connect_retries_delay`.
 pub(super) const HANDOVER: Micros = MILLISECOND;
@@ -29,14 +27,54 @@ pub(super) fn still_idle(time: Micros) -> f32 {
     (1.0 + time as f32 / HANDOVER as f32).powi(-3)
 }
 
-/// What the lookahead shows of one kind of statement.
+/// One request, as evidence of its kind's speed.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub kind: u64,
+    nature: Nature,
+    end: Micros,
+    duration: Micros,
+    is_waiter: bool,
+    /// Whether it ended just after a release, and whether its middle was so by chance.
+    follows_release: [bool; 2],
+}
+
+impl Run {
+    /// `releases` are in order.
+    pub fn of(request: &Request, is_waiter: bool, releases: &[Micros]) -> Self {
+        let follows = |at: Micros| {
+            let before = &releases[..releases.partition_point(|it| *it < at)];
+            before.last().is_some_and(|last| at - last < PROMPT)
+        };
+        let Request { kind, nature, start, end, .. } = *request;
+        let is_told_apart = is_waiter && nature == Nature::Read;
+        let follows_release = [end, start.midpoint(end)].map(|at| is_told_apart && follows(at));
+        Self { kind, nature, end, duration: end - start, is_waiter, follows_release }
+    }
+}
+
+/// The latest requests that were settled while some waited, each with its running time.
+#[derive(Clone, Default)]
+pub(super) struct EarlierRuns(pub Vec<(Run, Micros)>);
+
+impl EarlierRuns {
+    pub fn forget_before(&mut self, at: Micros) {
+        const MOST: usize = 4_096;
+        let old = self.0.partition_point(|(run, _)| run.end < at);
+        self.0.drain(..old.max(self.0.len().saturating_sub(MOST)));
+    }
+}
+
+/// What the runs show of one kind of statement.
 #[derive(Clone, Default)]
 pub(super) struct Kind {
-    /// It is a BEGIN, or a read that often ends at once though it found the pool full.
+    /// It is a BEGIN, or a read that often ends at once though it found the pool full, or that mostly
+    /// ends just after a release.
     pub is_quick: bool,
+    /// Only the releases show that it is quick. Reads that were all behind one lock look the same.
+    pub is_in_doubt: bool,
     /// Of its waiters' durations. Every kind waits about as long, so this orders kinds by speed.
     pub low_decile: Micros,
-
     /// It can hardly run for less: its shortest duration if many were served at once, or else half
     /// of what it takes longer than the quickest kind.
     pub least: Micros,
@@ -46,56 +84,64 @@ pub(super) struct Kind {
     pub times: RunningTimes,
 }
 
+/// The runs of one kind.
+#[derive(Clone)]
+struct Tally {
+    nature: Nature,
+    shortest: Micros,
+    /// The waiters' durations.
+    durations: Vec<Micros>,
+    /// How many more of those ended just after a release than chance explains.
+    after_release: isize,
+}
+
+/// Fewer waiters than this say little of their kind.
+const ENOUGH: usize = 10;
+
 impl Kind {
-    /// `kind_of` has each request's index into the result, which has so many kinds.
-    pub fn of_all(
-        requests: &[Request],
-        is_waiter: &[bool],
-        kind_of: &[u32],
-        count: usize,
-    ) -> Vec<Self> {
-        let mut all = vec![(Nature::Instant, Vec::new(), Micros::MAX); count];
-        for ((request, is_waiter), kind) in requests.iter().zip(is_waiter).zip(kind_of) {
-            let (nature, durations, shortest) = &mut all[*kind as usize];
-            (*nature, *shortest) = (request.nature, request.duration().min(*shortest));
-            durations.extend(is_waiter.then_some(request.duration()));
+    /// Each run comes with its index into the result, which has so many kinds.
+    pub fn of_all<'a>(runs: impl Iterator<Item = (&'a Run, &'a u32)>, count: usize) -> Vec<Self> {
+        let (nature, shortest) = (Nature::Instant, Micros::MAX);
+        let mut all =
+            vec![Tally { nature, shortest, durations: Vec::new(), after_release: 0 }; count];
+        for (run, kind) in runs {
+            let (tally, [at_end, by_chance]) = (&mut all[*kind as usize], run.follows_release);
+            (tally.nature, tally.shortest) = (run.nature, run.duration.min(tally.shortest));
+            tally.durations.extend(run.is_waiter.then_some(run.duration));
+            tally.after_release += isize::from(at_end) - isize::from(by_chance);
         }
-        let waiters = || all.iter().flat_map(|(_, durations, _)| durations);
+        let waiters = || all.iter().flat_map(|tally| &tally.durations);
         // Slow kinds are lucky as often, though it does not show.
         let luck = waiters().filter(|duration| **duration < PROMPT).count() as f32
             / waiters().count() as f32;
-        let low_deciles: Vec<_> =
-            all.iter_mut().map(|(_, durations, _)| low_decile(durations)).collect();
+        let low_deciles: Vec<_> = all.iter_mut().map(|it| low_decile(&mut it.durations)).collect();
         // Only kinds with some waiters to go by say how much of a duration is waiting.
         let common = || {
-            all.iter().zip(&low_deciles).filter(|(kind, _)| kind.1.len() >= 10).map(|(_, low)| *low)
+            let kinds = all.iter().zip(&low_deciles);
+            kinds.filter(|(tally, _)| tally.durations.len() >= ENOUGH).map(|(_, low)| *low)
         };
         let (quickest, slowest) = (common().min().unwrap_or(0), common().max().unwrap_or(0));
-        let kind = |((nature, durations, shortest), &low_decile): (
-            &(Nature, Vec<Micros>, Micros),
-            &Micros,
-        )| {
-            let is_quick =
-                *nature == Nature::Instant || (*nature == Nature::Read && low_decile < PROMPT);
-            let is_often_lucky = luck * durations.len() as f32 >= 3.0;
+        let kind = |(tally, &low_decile): (&Tally, &Micros)| {
+            let (is_read, waiters) = (tally.nature == Nature::Read, tally.durations.len());
+            let follows_releases = waiters >= ENOUGH && 2 * tally.after_release > waiters as isize;
+            let is_surely_quick =
+                tally.nature == Nature::Instant || (is_read && low_decile < PROMPT);
+            let is_quick = is_surely_quick || follows_releases;
+            let is_often_lucky = luck * waiters as f32 >= 3.0;
             let slower_by = low_decile - quickest;
+            let is_slower =
+                waiters >= ENOUGH && quickest >= PROMPT && slower_by * 2 >= slowest - quickest;
             let least = match is_often_lucky {
-                true => *shortest,
-                false
-                    if durations.len() >= 10
-                        && quickest >= PROMPT
-                        && slower_by * 2 >= slowest - quickest =>
-                {
-                    slower_by / 2
-                }
+                true => tally.shortest,
+                false if is_slower => slower_by / 2,
                 false => 0,
             };
             Self {
                 is_quick,
+                is_in_doubt: is_quick && !is_surely_quick,
                 low_decile,
-
                 least: if least >= PROMPT && !is_quick { least } else { 0 },
-                is_steady: is_often_lucky && *nature == Nature::Read,
+                is_steady: is_often_lucky && is_read,
                 times: RunningTimes::default(),
             }
         };
@@ -115,37 +161,6 @@ impl Kind {
         // A run counts a little for the bins beside its own, and one more run is spread over all.
         let near = (count(bin.wrapping_sub(1)) + count(bin + 1)) / 10.0;
         (count(bin) + near + 1.0 / BINS as f32) / (NARROWEST_BIN + time as f32)
-    }
-}
-
-/// The latest quick run of each kind of read, among those that have been settled while requests waited.
-///
-/// A worker that sleeps can leave its waiters for seconds, though connections are free. The runs that
-/// passed such a read meanwhile show that it was not running all that time.
-#[derive(Clone, Default)]
-pub(super) struct QuickReads(HashMap<u64, Window>);
-
-impl QuickReads {
-    /// When a read got its connection, given the estimate from the lookahead alone and whether its
-    /// kind is quick there.
-    pub fn correct(&mut self, read: &Request, attached: Micros, is_quick: bool) -> Micros {
-        if is_quick && read.end - attached < PROMPT {
-            self.0.insert(read.kind, Window::new(attached, read.end));
-        }
-        let has_waited = attached > read.start;
-        match self.0.get(&read.kind) {
-            Some(run) if !is_quick && has_waited && run.since > read.start + PROMPT => {
-                (read.end - run.length()).min(read.attached.until).max(attached)
-            }
-            _ => attached,
-        }
-    }
-
-    /// All requests that ended by this time have been settled.
-    pub fn forget_before(&mut self, frontier: Micros) {
-        /// The default of `connect_timeout_server_max`.
-        const LONGEST_WAIT: Micros = 10 * SECOND;
-        self.0.retain(|_, run| run.until > frontier - LONGEST_WAIT);
     }
 }
 
