@@ -245,6 +245,11 @@ impl Statement {
         self.pool.has_server()
     }
 
+    /// The same for all runs of one statement of one tag.
+    pub(crate) fn kind(&self) -> u64 {
+        self.shape.text_id ^ self.tag.as_ref().map_or(0, Tag::id)
+    }
+
     /// Moves it in time.
     pub fn shift(&mut self, by: Micros) {
         self.start += by;

@@ -116,6 +116,11 @@ impl Suspect {
 }
 
 impl Locks {
+    /// Whether any slow statement is yet to be examined.
+    pub fn is_busy(&self) -> bool {
+        !self.suspects.is_empty()
+    }
+
     /// Takes the next segments, and gives the blocks that can now be told.
     pub fn find(
         &mut self,

@@ -12,7 +12,7 @@ use crate::command::{Report, assert_near, assert_refused, holdtime, items, json,
 use crate::rig::sidecar::Sidecar;
 use crate::rig::traffic::{Traffic, wall_clock};
 use crate::run::assert_agrees;
-use crate::run::copy_that_goes_on;
+use crate::run::unpacked;
 
 const SECOND: i64 = 1_000_000;
 
@@ -55,7 +55,7 @@ fn steady(hours: i64) -> (Scratch, i64) {
 fn any_window_of_a_state_folder_alone_is_that_of_the_logs() {
     let mut random = fastrand::Rng::with_seed(17);
     for capture in ["flash-sale", "exhausted", "row-lock", "postgres-sale"].map(Capture) {
-        let (logs, settings) = (copy_that_goes_on(capture), capture.settings());
+        let (logs, settings) = (unpacked(capture), capture.settings());
         let mut sidecar = having_read(&logs, &["--settings", &settings]);
         let whole = logs.report(&["--settings", &settings]);
         assert_agrees(&mut sidecar, &whole);
@@ -91,7 +91,7 @@ fn any_window_of_a_state_folder_alone_is_that_of_the_logs() {
 #[test]
 fn explain_check_the_page_and_top_take_a_state_folder() {
     let (capture, settings) = (Capture("row-lock"), Capture("row-lock").settings());
-    let logs = copy_that_goes_on(capture);
+    let logs = unpacked(capture);
     let mut sidecar = having_read(&logs, &["--settings", &settings]);
     assert_agrees(&mut sidecar, &logs.report(&["--settings", &settings]));
     assert!(sidecar.terminate().success());
@@ -206,7 +206,7 @@ fn no_literal_is_stored() {
 
 #[test]
 fn a_fleet_is_one_ranking_and_a_sidecar_that_does_not_answer_is_named() {
-    let logs = ["row-lock", "metadata-lock", "failures"].map(Capture).map(copy_that_goes_on);
+    let logs = ["row-lock", "metadata-lock", "failures"].map(Capture).map(unpacked);
     let whole = Report::of(&logs.each_ref().map(Scratch::root));
     let mut sidecars = logs.each_ref().map(|logs| having_read(logs, &[]));
     sidecars.iter_mut().zip(&logs).for_each(|(it, logs)| assert_agrees(it, &logs.report(&[])));

@@ -37,6 +37,15 @@ fn a_log_that_begins_in_mid_incident_blames_no_waiter() {
 }
 
 #[test]
+fn a_capture_of_a_long_queue_does_not_charge_the_quick_reads_for_it() {
+    let capture = Capture("buffer-full-pool");
+    let (report, expected) = (capture.report(&[]), capture.expected());
+    assert_eq!([&report.0["start"], &report.0["end"]], [&expected["start"], &expected["end"]]);
+    assert!(capture.misattributed(&report) <= 1.0, "{:?}", capture.errors(&report));
+    assert_near(capture.errors(&report)["page"], 0.0, 0.2);
+}
+
+#[test]
 fn the_time_of_clients_that_gave_up_is_unseen_and_not_their_waiters() {
     for options in [&["--pool-size", "2"][..], &[]] {
         let report = Capture("client-gives-up").report(options);

@@ -56,28 +56,14 @@ fn first_difference(scrape: &Scrape, report: &Report) -> Option<String> {
     })
 }
 
-/// A copy of the capture's logs, which go on calmly if they have MySQL's side. Of a log that ends
-/// just after a full pool, a report knows that it has ended and a sidecar does not, so the two may
-/// split the last waits in different ways.
-pub fn copy_that_goes_on(capture: Capture) -> Scratch {
-    let (logs, mut files) = (Scratch::new(), 0);
+/// The capture's logs as the proxy left them.
+pub fn unpacked(capture: Capture) -> Scratch {
+    let logs = Scratch::new();
     for file in fs::read_dir(capture.folder()).unwrap() {
         let name = file.unwrap().file_name().into_string().unwrap();
-        let Some(name) = name.strip_suffix(".zst").filter(|it| it.contains(".log.")) else {
-            continue;
-        };
-        logs.append(name, capture.bytes(name));
-        files += usize::from(name.starts_with("queries"));
-    }
-    if !capture.0.starts_with("postgres") {
-        let end =
-            capture.report(&[]).0["end"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
-        let mut traffic = Traffic::new(1, end.as_microsecond(), 0);
-        for _ in 0..80 {
-            traffic.now += 1_000_000;
-            traffic.statement(40_000, "/* conn_tag:calm */ SELECT 1");
+        if let Some(name) = name.strip_suffix(".zst").filter(|it| it.contains(".log.")) {
+            logs.append(name, capture.bytes(name));
         }
-        logs.append(&format!("queries.log.{:08}", files + 1), traffic.events);
     }
     logs
 }
@@ -103,7 +89,7 @@ fn it_agrees_with_the_report_on_a_backlog() {
     ];
     // All at once, since each waits some seconds for its last holds to settle.
     let sidecars = names.map(Capture).map(|capture| {
-        let (logs, settings) = (copy_that_goes_on(capture), capture.settings());
+        let (logs, settings) = (unpacked(capture), capture.settings());
         let sidecar =
             Sidecar::start(&["--log", logs.root(), "--from-start", "--settings", &settings]);
         (sidecar, logs, settings)
@@ -218,7 +204,7 @@ fn buffered(records: &[Value], workers: usize, random: &mut fastrand::Rng) -> St
 fn records_that_any_number_of_workers_have_buffered_give_the_figures_of_the_log_in_order() {
     let mut random = fastrand::Rng::with_seed(6033);
     for (capture, workers) in [("flash-sale", [1, 16]), ("exhausted", [random.usize(2..16), 16])] {
-        let (capture, scratch) = (Capture(capture), copy_that_goes_on(Capture(capture)));
+        let (capture, scratch) = (Capture(capture), unpacked(Capture(capture)));
         let (records, settings) =
             ([EVENTS, AUDIT].map(|it| capture.records(it)), capture.settings());
         let in_order = scratch.report(&["--settings", &settings]);

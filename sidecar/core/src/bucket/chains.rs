@@ -59,7 +59,7 @@ pub struct Link {
 
 impl Link {
     fn of(party: &Party) -> Self {
-        let statement = party.shape.as_ref().map(|shape| Rc::from(&*shape.text));
+        let statement = party.shape.as_ref().map(|shape| Rc::clone(&shape.text));
         Self { tag: party.tag.clone(), session: party.session, proxy: None, statement }
     }
 }

@@ -40,8 +40,6 @@ pub(crate) enum Ordered {
     ClockStep(Micros),
     /// The next statement, which is here, comes after a silence that is odd for this log.
     Silence(Option<Location>),
-    /// Time has come this far with nothing logged.
-    Tick(Micros),
     /// No statement is to come. The audit log has records of this period left.
     StatementsEnded(Option<Window>),
 }
@@ -57,7 +55,7 @@ pub(crate) struct Order {
     /// Everything else, in order.
     others: VecDeque<(Micros, Ordered)>,
     /// From before a step of the clock. These go first.
-    overdue: VecDeque<Ordered>,
+    overdue: VecDeque<(Micros, Ordered)>,
     /// The latest end of a statement.
     latest: Option<Micros>,
     latest_snapshot: Micros,
@@ -155,7 +153,7 @@ impl Order {
         self.audit.end();
         let last = self.reached(NEVER);
         self.flush(last);
-        self.overdue.push_back(Ordered::StatementsEnded(self.audit.extent()));
+        self.overdue.push_back((last, Ordered::StatementsEnded(self.audit.extent())));
     }
 
     /// Gives up every statement, and the rest up to the last of them. Returns the audit records
@@ -187,14 +185,15 @@ impl Order {
         if self.is_buffered { MOST_WAITING } else { FEW_WAITING }
     }
 
-    /// The earliest event, if it is due by `until` or too many wait.
+    /// The earliest event, if it is due by `until` or too many wait. It comes with the time that
+    /// the sources have surely reached.
     #[inline]
-    pub fn pop(&mut self, until: Micros) -> Option<Ordered> {
+    pub fn pop(&mut self, until: Micros) -> Option<(Micros, Ordered)> {
         self.overdue.pop_front().or_else(|| self.pop_waiting(until))
     }
 
     #[inline]
-    fn pop_waiting(&mut self, mut until: Micros) -> Option<Ordered> {
+    fn pop_waiting(&mut self, mut until: Micros) -> Option<(Micros, Ordered)> {
         if self.sorted < self.statements.len() {
             self.sort();
         }
@@ -205,12 +204,14 @@ impl Order {
         let other = self.others.front().map_or(Micros::MAX, |(at, _)| *at);
         let audit = self.audit.next_due(until.min(statement));
         if audit <= statement.min(other).min(until) {
-            self.audit.pop().map(|audit| Ordered::Event(Event::Audit(audit)))
+            self.audit.pop().map(|record| (audit, Ordered::Event(Event::Audit(record))))
         } else if statement <= other.min(until) {
             self.sorted -= 1;
-            self.statements.pop_front().map(|first| Ordered::Event(Event::Statement(first)))
+            self.statements
+                .pop_front()
+                .map(|first| (statement, Ordered::Event(Event::Statement(first))))
         } else {
-            self.others.pop_front_if(|(at, _)| *at <= until).map(|(_, other)| other)
+            self.others.pop_front_if(|(at, _)| *at <= until)
         }
     }
 
@@ -306,7 +307,7 @@ impl Order {
                 self.evidence.fault(Fault::ClockStep, location.as_ref());
                 let by = statement.end - latest;
                 self.flush(latest.max(self.latest_snapshot.min(self.pace.watched_until)));
-                self.overdue.push_back(Ordered::ClockStep(by));
+                self.overdue.push_back((latest, Ordered::ClockStep(by)));
                 self.audit.clock_stepped(Window::new(latest, statement.end));
                 (self.latest, self.latest_snapshot) = (Some(statement.end), LONG_AGO);
                 self.pace = Pace::default();

@@ -12,7 +12,7 @@ use crate::dialect::Side;
 use crate::event::{Event, Location};
 use crate::evidence::Fault;
 use crate::hold::{Batch, OpenHold};
-use crate::order::{Order, Ordered};
+use crate::order::Order;
 use crate::replay::Replay;
 pub use crate::replay::{SnapshotSummary, UNAUDITED_SILENCE};
 use crate::saved;
@@ -38,6 +38,9 @@ impl Pipeline {
     /// Takes an event, in the order in which its source has it.
     #[inline]
     pub fn push(&mut self, event: Event, location: Option<&Location>) {
+        if let Event::Snapshot(snapshot) = &event {
+            self.stages.replay.expect_snapshot(snapshot.taken.until);
+        }
         self.order.push(event, location);
     }
 
@@ -76,9 +79,12 @@ impl Pipeline {
     pub fn finish(&mut self) -> impl Iterator<Item = Batch> {
         self.order.end();
         self.replay_until(NEVER);
-        let mut sessions = self.stages.replay.last_sessions().into_iter();
+        let mut sessions = self.stages.replay.sessions_left().into_iter();
         (0..=sessions.len() / STEP_SEGMENTS).rev().map(move |steps_left| {
-            self.stages.finish(sessions.by_ref().take(STEP_SEGMENTS), steps_left == 0);
+            sessions.by_ref().take(STEP_SEGMENTS).for_each(|key| self.stages.end_session(key));
+            if steps_left == 0 {
+                self.stages.finish();
+            }
             self.take()
         })
     }
@@ -155,13 +161,8 @@ impl Pipeline {
 
     fn replay_until(&mut self, until: Micros) {
         let Self { order, stages } = self;
-        while let Some(next) = order.pop(until) {
-            let at = match &next {
-                Ordered::Event(Event::Statement(statement)) => statement.end,
-                Ordered::Event(Event::Snapshot(snapshot)) => snapshot.taken.until,
-                _ => LONG_AGO,
-            };
-            stages.step(next, at);
+        while let Some((at, next)) = order.pop(until) {
+            stages.step(at, next);
             order.take_statements(until, |statement| stages.statement(statement));
         }
     }

@@ -10,7 +10,7 @@ use crate::order::Ordered;
 use crate::peaks::Peaks;
 use crate::replay::{LockWait, Replay};
 use crate::time::{LONG_AGO, Micros, NEVER, SECOND, Window};
-use crate::waits::{LOOKAHEAD, Situation, Waits};
+use crate::waits::{LOOKAHEAD, PATIENCE, Situation, Waits};
 
 /// The later stages run this often,
 pub(super) const STEP: Micros = 2 * SECOND;
@@ -25,6 +25,7 @@ pub(super) struct Stages {
     peaks: Peaks,
     pub lengths: OpenLengths,
     window: Window,
+    /// The steps count from the first statement or snapshot. Until then it is `NEVER`.
     next_step: Micros,
     /// The earliest moment that counts as observed, since the proxy last was not.
     observed_from: (Micros, Micros),
@@ -40,43 +41,62 @@ impl Stages {
             peaks: Peaks::default(),
             lengths: OpenLengths::default(),
             window,
-            next_step: LONG_AGO,
+            next_step: NEVER,
             observed_from: (LONG_AGO, LONG_AGO),
             settled: Batch::default(),
         }
     }
 
+    /// Takes the next event, which is due at this time.
+    pub fn step(&mut self, at: Micros, next: Ordered) {
+        if let Ordered::Event(Event::Statement(_) | Event::Snapshot(_)) = next {
+            self.start_steps(at);
+        }
+        self.catch_up(at);
+        match next {
+            Ordered::ClockStep(by) => {
+                self.replay.give_out_open_segments();
+                self.run_later_stages(NEVER);
+                self.replay.step(next);
+                self.waits.shift(by);
+                self.next_step = NEVER;
+            }
+            Ordered::Event(Event::Lost(_) | Event::Gone(_)) => {
+                self.replay.step(next);
+                self.run_later_stages(NEVER);
+            }
+            _ => self.replay.step(next),
+        }
+        self.limit_backlog();
+    }
+
     /// The same as a [`Self::step`], for a statement that stays where it is.
     #[inline]
     pub fn statement(&mut self, statement: &mut Statement) {
-        self.catch_up(statement.end, false);
+        self.start_steps(statement.end);
+        self.run_due_steps(statement.end);
         self.replay.statement(statement);
+        self.limit_backlog();
     }
 
     /// Nothing has been logged until this time.
     pub fn pass_to(&mut self, until: Micros) {
-        // No step is left out, so the figures do not depend on how often this is called.
-        while (self.replay.now() + 1..until).contains(&self.next_step) && self.waits.is_busy() {
-            self.step(Ordered::Tick(self.next_step), self.next_step);
-        }
-        if until > self.replay.now() {
-            self.step(Ordered::Tick(until), until);
-        }
+        self.replay.count_what_is_missing();
+        self.catch_up(until);
     }
 
-    /// Ends these of the sessions that the sources have left, and after the last settles everything.
-    pub fn finish(&mut self, sessions: impl Iterator<Item = SessionKey>, are_last: bool) {
-        sessions.for_each(|key| self.replay.finish_session(key));
-        if !are_last {
-            return self.run_later_stages(self.replay.now());
-        }
+    /// Ends a session that the sources have left.
+    pub fn end_session(&mut self, key: SessionKey) {
+        self.replay.end_session(key);
+        self.limit_backlog();
+    }
+
+    /// The sources have ended. Settles everything, in the steps that a silence would have.
+    pub fn finish(&mut self) {
         self.replay.finish();
-        // In steps, as they would be settled in a log that is being followed.
-        self.run_later_stages(self.next_step);
-        let lookahead = self.replay.now()..self.replay.now() + LOOKAHEAD + STEP;
-        while self.waits.is_busy() && lookahead.contains(&self.next_step) {
-            self.next_step += STEP;
-            self.run_later_stages(self.next_step);
+        let longest = self.replay.now() + PATIENCE + STEP;
+        while self.is_busy() && self.next_step <= longest {
+            self.run_step(self.next_step);
         }
         self.run_later_stages(NEVER);
     }
@@ -92,41 +112,42 @@ impl Stages {
         batch
     }
 
-    /// Runs the later stages if they are due before something that happens at this time.
     #[inline]
-    fn catch_up(&mut self, at: Micros, is_silent: bool) {
-        if at >= self.next_step && at > LONG_AGO {
-            // The replay is brought to the step first, as it would be in a log that is being followed.
-            let step =
-                if self.next_step == LONG_AGO { at } else { at - (at - self.next_step) % STEP };
-            self.replay.pass_to(step.max(self.replay.now()));
-            self.next_step = step + STEP;
-            // What ran all through a silence is logged just after it.
-            self.run_later_stages(if is_silent {
-                step
-            } else {
-                step.min(self.replay.last_observed() + STEP)
-            });
-        } else if self.replay.backlog() >= STEP_SEGMENTS {
-            self.run_later_stages(self.replay.now());
+    fn start_steps(&mut self, at: Micros) {
+        if self.next_step == NEVER {
+            self.next_step = at + STEP;
         }
     }
 
-    pub fn step(&mut self, next: Ordered, at: Micros) {
-        self.catch_up(at, matches!(next, Ordered::Tick(_)));
-        match next {
-            Ordered::ClockStep(by) => {
-                self.replay.give_out_open_segments();
-                self.run_later_stages(NEVER);
-                self.replay.step(next);
-                self.waits.shift(by);
-                self.next_step = LONG_AGO;
-            }
-            Ordered::Event(Event::Lost(_) | Event::Gone(_)) => {
-                self.replay.step(next);
-                self.run_later_stages(NEVER);
-            }
-            _ => self.replay.step(next),
+    fn catch_up(&mut self, at: Micros) {
+        self.run_due_steps(at);
+        self.replay.pass_to(at);
+    }
+
+    /// Only steps that would do nothing are left out, so it does not matter how often this is called.
+    #[inline]
+    fn run_due_steps(&mut self, at: Micros) {
+        while self.next_step <= at {
+            let idle =
+                if self.is_busy() { 0 } else { at.min(self.replay.next_timer()) - self.next_step };
+            self.run_step(self.next_step + idle.max(0) / STEP * STEP);
+        }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.replay.backlog() > 0 || self.waits.is_busy() || self.locks.is_busy()
+    }
+
+    fn run_step(&mut self, at: Micros) {
+        self.replay.pass_to(at);
+        self.next_step = at + STEP;
+        self.run_later_stages(at);
+    }
+
+    #[inline]
+    fn limit_backlog(&mut self) {
+        if self.replay.backlog() >= STEP_SEGMENTS {
+            self.run_later_stages(self.replay.now());
         }
     }
 

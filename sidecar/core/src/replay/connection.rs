@@ -106,8 +106,7 @@ impl Connection {
             Access::Read | Access::TablelessRead if shape.text_rules.is_empty() => Nature::Read,
             _ => Nature::Lockable,
         };
-        let tag = statement.tag.as_ref().map_or(0, Tag::id);
-        let kind = if nature == Nature::Instant { 0 } else { shape.text_id ^ tag };
+        let kind = if nature == Nature::Instant { 0 } else { statement.kind() };
         let request =
             Request { hold, start: statement.start, end: statement.end, attached, kind, nature };
         context.out.changes.push((statement.pool.clone(), PoolChange::Request(request)));

@@ -7,7 +7,6 @@
 use foldhash::HashMap;
 
 use crate::event::Statement;
-use crate::tag::Tag;
 use crate::time::{LONG_AGO, Micros, NEVER};
 
 /// What is known starts afresh beyond so many kinds of statement.
@@ -47,7 +46,7 @@ impl Delays {
         if !self.are_watched || seen.is_some_and(|it| it.waiting_at >= start) {
             return;
         }
-        let key = statement.shape.text_id ^ statement.tag.as_ref().map_or(0, Tag::id);
+        let key = statement.kind();
         if self.kinds.len() >= MOST_KINDS && !self.kinds.contains_key(&key) {
             self.kinds.clear();
         }

@@ -46,6 +46,8 @@ const IN_FLOW: Micros = 250 * MILLISECOND;
 const STRAGGLERS: u32 = 16;
 /// An audit log that begins this long after the statements end is of some other time.
 const UNRELATED: Micros = 300 * SECOND;
+/// The first snapshot waits for the settings and the backends, and so comes after the first statements.
+const FIRST_SNAPSHOT_DELAY: Micros = SECOND;
 /// A snapshot stands for no longer than this, when it is the only source.
 const LONGEST_SAMPLE: Micros = 60 * SECOND;
 
@@ -74,6 +76,7 @@ pub(crate) struct Replay {
     /// Once the statements have ended: the sessions that may still hold something.
     last_holders: Option<Vec<SessionKey>>,
     identity: Identity,
+    first_snapshot: Micros,
     last_snapshot: Option<SnapshotSummary>,
 }
 
@@ -104,6 +107,7 @@ impl Replay {
             has_new_statements: false,
             last_holders: None,
             identity: Identity::default(),
+            first_snapshot: NEVER,
             last_snapshot: None,
         }
     }
@@ -119,11 +123,6 @@ impl Replay {
     /// When the proxy began to be observed, since it last was not. Long ago after a checkpoint.
     pub fn observed_since(&self) -> Micros {
         self.observed_since
-    }
-
-    /// When a source last showed the proxy.
-    pub fn last_observed(&self) -> Micros {
-        self.observed.map_or(self.now, |observed| observed.until)
     }
 
     /// Gives out the open segments, whatever their age.
@@ -152,6 +151,11 @@ impl Replay {
         self.sessions.is_audited |= !self.has_audit_records;
     }
 
+    /// A snapshot of this time is on its way.
+    pub fn expect_snapshot(&mut self, at: Micros) {
+        self.first_snapshot = self.first_snapshot.min(at);
+    }
+
     /// How many segments wait to be taken.
     pub fn backlog(&self) -> usize {
         self.context.out.segments.len()
@@ -178,33 +182,33 @@ impl Replay {
             Ordered::Silence(location) if self.holds_anything() => {
                 self.context.out.evidence.fault(Fault::Silence, location.as_ref());
             }
-            Ordered::Tick(now) => {
-                self.count_what_is_missing();
-                self.pass_to(now);
-            }
             Ordered::Silence(_) => {}
             Ordered::StatementsEnded(audit) => self.statements_ended(audit),
         }
     }
 
     /// Lets time pass, unless the proxy is not observed.
+    #[inline]
     pub fn pass_to(&mut self, now: Micros) {
-        if self.observed.is_some() {
+        if self.observed.is_some() && now > self.now {
             self.advance(now);
         }
     }
 
-    /// The sources have ended. Gives the sessions that are left, in the order in which they end.
-    pub fn last_sessions(&mut self) -> Vec<SessionKey> {
-        self.count_what_is_missing();
-        self.last_holders = None;
-        self.sessions.expect_no_event();
+    /// Nothing happens by itself before this time.
+    pub fn next_timer(&self) -> Micros {
+        self.sessions.next_timer
+    }
+
+    /// The sessions that [`Self::finish`] would end, in that order.
+    pub fn sessions_left(&self) -> Vec<SessionKey> {
         self.sessions.by_silence(|_| self.observed.is_some())
     }
 
-    /// Ends one of the [`Self::last_sessions`].
-    pub fn finish_session(&mut self, key: SessionKey) {
-        self.sessions.end(key, self.last_observed(), Ending::SourcesEnded, &mut self.context);
+    /// Ends one of those ahead of the rest.
+    pub fn end_session(&mut self, key: SessionKey) {
+        let Some(observed) = self.observed else { return };
+        self.sessions.end(key, observed.until, Ending::SourcesEnded, &mut self.context);
     }
 
     /// The sources have ended. Whatever is still open is charged up to their last record.
@@ -260,7 +264,7 @@ impl Replay {
         let (start, stragglers) = self.latest_start;
         self.latest_start =
             if statement.start > start { (statement.start, 0) } else { (start, stragglers + 1) };
-        if self.last_snapshot.is_some() {
+        if statement.end >= self.first_snapshot - FIRST_SNAPSHOT_DELAY {
             // The snapshots' holds count from when they began to be taken, so these must too.
             statement.start = statement.start.max(self.context.known_since.min(statement.end));
         }
@@ -280,7 +284,7 @@ impl Replay {
 
     /// Notes what the statements so far have lacked. That is known only once every log has been read
     /// up to them: a stream can have its audit log last.
-    fn count_what_is_missing(&mut self) {
+    pub fn count_what_is_missing(&mut self) {
         self.sessions.count_late(&mut self.context);
         if !std::mem::take(&mut self.has_new_statements)
             || self.sessions.is_audited
@@ -406,6 +410,7 @@ impl Replay {
             (self.observed.map(shifted), self.statements.map(shifted));
         self.context.known_since += by;
         self.context.forgotten_at += by;
+        self.first_snapshot += by;
         (self.now, self.latest_start) = (self.now + by, (LONG_AGO, 0));
     }
 

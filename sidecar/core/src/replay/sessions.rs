@@ -41,7 +41,7 @@ pub(super) struct Sessions {
     audit_reach: (Micros, u64),
     timers: BTreeSet<(Micros, SessionKey)>,
     /// No timer is earlier. It is asked far more often than one is due.
-    next_timer: Micros,
+    pub next_timer: Micros,
     /// Those that began with a statement, and have not been counted as older than the log.
     without_login: Vec<SessionKey>,
     /// The sessions that the latest restart is thought to have ended.
@@ -156,11 +156,6 @@ impl Sessions {
         self.timers.clear();
         self.all.values_mut().map(Rc::make_mut).for_each(|session| session.wake_at = NEVER);
         self.by_silence(|_| true).into_iter().for_each(|key| self.arm(key, settings));
-    }
-
-    /// Frees what only later events would need.
-    pub fn expect_no_event(&mut self) {
-        (self.latest_by_id, self.timers) = Default::default();
     }
 
     /// The times of earlier records say nothing of later ones.

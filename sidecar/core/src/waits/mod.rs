@@ -38,7 +38,7 @@ use crate::time::{LONG_AGO, Micros, NEVER, SECOND, Window};
 /// If no one waits, a request is also settled once this many later ones are known.
 const LOOKAHEAD_REQUESTS: usize = 4_096;
 /// While the log does not explain a full pool, settling is put off for this long at most,
-const PATIENCE: Micros = 60 * SECOND;
+pub(crate) const PATIENCE: Micros = 60 * SECOND;
 /// and for this many segments.
 pub(crate) const MOST_UNSETTLED: usize = 100_000;
 /// A full period is remembered this long for statements that were running in it.

@@ -143,6 +143,10 @@ impl Log {
         self
     }
 
+    fn parser(&self) -> Parser {
+        Parser::new("proxy".into(), Side::MySql, Rc::clone(&self.settings), Options::default())
+    }
+
     pub fn pipeline(&self) -> Pipeline {
         Pipeline::new(
             "proxy".into(),
@@ -157,9 +161,7 @@ impl Log {
         &self,
         mut before: impl FnMut(&mut Pipeline, Micros) -> Option<Batch>,
     ) -> Vec<Batch> {
-        let mut parser =
-            Parser::new("proxy".into(), Side::MySql, Rc::clone(&self.settings), Options::default());
-        let (mut pipeline, mut batches) = (self.pipeline(), Vec::new());
+        let (mut parser, mut pipeline, mut batches) = (self.parser(), self.pipeline(), Vec::new());
         let is_only_source = !self.entries.iter().any(|entry| matches!(entry, Entry::Statement(_)));
         for entry in &self.entries {
             batches.extend(before(&mut pipeline, entry.time()));
@@ -177,6 +179,21 @@ impl Log {
     ) -> Report {
         let mut bucket = Bucket::new(self.window.unwrap_or(Window::ALL));
         self.batches(before).iter().for_each(|batch| bucket.add(batch));
+        Report(bucket)
+    }
+
+    /// What a reader settles that looks again after each pause, and is never told that the log has ended.
+    pub fn followed(&self, mut pause: impl FnMut() -> Micros) -> Report {
+        let (mut parser, mut pipeline) = (self.parser(), self.pipeline());
+        let (mut entries, mut bucket) = (self.entries.iter().peekable(), Bucket::new(Window::ALL));
+        let mut now = T0 - 10 * SECOND;
+        while now < self.entries.last().unwrap().time() + 700 * SECOND {
+            now += pause();
+            while let Some(entry) = entries.next_if(|it| it.time() <= now) {
+                pipeline.push(event(entry, &mut parser, false), None);
+            }
+            bucket.add(&pipeline.advance(now));
+        }
         Report(bucket)
     }
 

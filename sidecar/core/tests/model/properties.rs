@@ -62,6 +62,36 @@ fn random_log(seed: u64) -> Log {
     })
 }
 
+/// Clients that queue for a small pool until the log ends, with its size known or not. Some
+/// statements are slow, so the log has silences.
+fn crowded_log(seed: u64) -> Log {
+    let (mut random, mut log) = (fastrand::Rng::with_seed(seed), Log::default());
+    let (size, clients) = (random.usize(2..6), random.u64(8..20));
+    let (mut free, mut ready) = (vec![0; size], Vec::from_iter((1..=clients).map(|it| (1, it))));
+    (1..=clients).for_each(|session| log.connect(0, session));
+    for _ in 0..random.u32(50..400) {
+        free.sort();
+        ready.sort();
+        let (asked, session) = ready[0];
+        let (text, longest) = [
+            ("[page] SELECT a FROM t", 2),
+            ("[search] SELECT b FROM u", 80),
+            ("[pay] BEGIN", 2),
+            ("[report] UPDATE t SET a = 1", if random.u8(..10) == 0 { 9_000 } else { 400 }),
+        ][random.usize(..4)];
+        let mut end = free[0].max(asked) + random.i64(1..longest);
+        log.run(asked, session, text).end = at(end);
+        if text.ends_with("BEGIN") {
+            end += random.i64(2..300);
+            log.run(end - 1, session, "COMMIT");
+        }
+        (free[0], ready[0].0) = (end, end + random.i64(1..50));
+    }
+    ready.into_iter().for_each(|(time, session)| log.close(time, session));
+    log.sort();
+    if random.bool() { log.with_settings(&format!("max_connections={size}")) } else { log }
+}
+
 fn holds(bucket: &Bucket) -> BTreeMap<Tag, (u64, Micros)> {
     bucket
         .lengths
@@ -133,17 +163,26 @@ fn windows_that_tile_the_log_add_up_to_it() {
 
 #[test]
 fn following_a_log_gives_what_reading_it_does_and_the_view_changes_nothing() {
-    for seed in (0..SEEDS).step_by(2) {
+    for seed in 0..SEEDS {
         let log = random_log(seed);
         let followed = log.report_with(|pipeline, next| {
             let _ = (pipeline.unsettled(), pipeline.checkpoint());
             Some(pipeline.advance(next.min(pipeline.now().unwrap_or(next) + 600 * SECOND) - 1))
         });
-        let held = |bucket: &Bucket| {
-            bucket.by_tag().into_iter().map(|(tag, it)| (tag, it.hold())).collect::<Vec<_>>()
-        };
-        assert_eq!(held(&followed.0), held(&log.report().0), "seed {seed}");
+        assert_eq!(followed.0.by_tag(), log.report().0.by_tag(), "seed {seed}");
     }
+}
+
+#[test]
+fn a_log_that_ends_in_a_full_pool_gives_the_same_to_a_reader_that_waits_for_more() {
+    let mut waited = 0;
+    for seed in 0..SEEDS {
+        let (log, mut random) = (crowded_log(seed), fastrand::Rng::with_seed(seed));
+        let (read, followed) = (log.report(), log.followed(|| random.i64(1..3 * SECOND)));
+        assert_eq!(followed.0.by_tag(), read.0.by_tag(), "seed {seed}");
+        waited += u64::from(read.waiting() > SECOND);
+    }
+    assert!(waited > SEEDS * 3 / 4, "{waited}");
 }
 
 #[test]
