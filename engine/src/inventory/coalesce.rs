@@ -34,6 +34,19 @@ pub(super) struct Ticket<Q> {
     pub(super) weight: usize,
 }
 
+/// Locked while a batch's callers are woken, by all the coalescers that they may come to next.
+///
+/// The first caller can be back before the last is woken, since waking it may cost the lane its
+/// core. It would then start a transaction alone, a moment ahead of its neighbours.
+#[derive(Clone, Default)]
+pub(super) struct Answering(Arc<Mutex<()>>);
+
+impl Answering {
+    fn lock(&self) -> MutexGuard<'_, ()> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 type Run<J, O> =
     Box<dyn Fn(Vec<Arc<J>>) -> BoxFuture<'static, Result<Vec<O>, Error>> + Send + Sync>;
 
@@ -41,6 +54,7 @@ pub(super) struct Coalescer<Q, J, O> {
     name: &'static str,
     lanes: usize,
     timeout: Duration,
+    answering: Answering,
     /// Gives one output for each job, in order.
     run: Run<J, O>,
     queues: Mutex<HashMap<Q, Queue<J, O>>>,
@@ -69,13 +83,14 @@ where
         name: &'static str,
         lanes: usize,
         timeout: Duration,
+        answering: Answering,
         run: impl Fn(Vec<Arc<J>>) -> F + Send + Sync + 'static,
     ) -> Arc<Self>
     where
         F: Future<Output = Result<Vec<O>, Error>> + Send + 'static,
     {
         let run = Box::new(move |jobs| run(jobs).boxed());
-        Arc::new(Self { name, lanes, timeout, run, queues: Mutex::default() })
+        Arc::new(Self { name, lanes, timeout, answering, run, queues: Mutex::default() })
     }
 
     /// Runs the job in a batch. If the batch fails, each job runs again alone, with retries, so
@@ -123,6 +138,7 @@ where
         let Ok(Ok(result)) = tokio::time::timeout(self.timeout, run).await else { return };
         match result {
             Ok(outputs) => {
+                let _answering = self.answering.lock();
                 for (waiter, output) in batch.into_iter().zip(outputs) {
                     let _ = waiter.reply.send(Ok(output));
                 }
@@ -209,6 +225,7 @@ where
     async fn gather(&self) {
         let waiting = || self.coalescer.queues().get(&self.name).map_or(0, |it| it.waiting.len());
         let mut seen = waiting();
+        drop(self.coalescer.answering.lock());
         while seen < MAX_JOBS {
             tokio::task::yield_now().await;
             if std::mem::replace(&mut seen, waiting()) >= seen {
@@ -263,7 +280,8 @@ mod tests {
 
     /// Answers each job with the batch that it ran in.
     fn echo(lanes: usize) -> Arc<Coalescer<(), u32, Vec<u32>>> {
-        Coalescer::new("test", lanes, 100 * WORK, |jobs: Vec<Arc<u32>>| async move {
+        let answering = Answering::default();
+        Coalescer::new("test", lanes, 100 * WORK, answering, |jobs: Vec<Arc<u32>>| async move {
             sleep(WORK).await;
             let batch: Vec<u32> = jobs.iter().map(|job| **job).collect();
             if batch.contains(&BAD) {
@@ -318,6 +336,19 @@ mod tests {
         }
     }
 
+    #[test]
+    fn callers_that_come_back_while_others_are_woken_share_a_batch() {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let (_context, coalescer) = (runtime.enter(), echo(1));
+        let (mut first, mut last) = (submit(&coalescer, 1).boxed(), submit(&coalescer, 2).boxed());
+        let answering = coalescer.answering.lock();
+        assert_eq!((&mut first).now_or_never(), None);
+        std::thread::sleep(2 * WORK);
+        assert_eq!((&mut last).now_or_never(), None);
+        drop(answering);
+        assert_eq!(runtime.block_on(join_all([first, last])), vec![Some(vec![1, 2]); 2]);
+    }
+
     #[tokio::test(start_paused = true)]
     async fn a_bad_job_fails_alone() {
         let coalescer = echo(1);
@@ -337,7 +368,7 @@ mod tests {
     async fn a_batch_that_finds_no_connection_is_not_split() {
         let runs = Arc::new(Mutex::new(0));
         let count = Arc::clone(&runs);
-        let coalescer = Coalescer::new("test", 1, WORK, move |_| {
+        let coalescer = Coalescer::new("test", 1, WORK, Answering::default(), move |_| {
             *count.lock().unwrap() += 1;
             async { Err(sqlx::Error::PoolTimedOut.into()) }
         });

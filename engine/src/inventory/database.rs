@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use tokio::task::JoinSet;
 
 use super::backend::Backend;
-use super::coalesce::{Coalescer, Ticket};
+use super::coalesce::{Answering, Coalescer, Ticket};
 use super::flows::copy::{self, Taken};
 use super::flows::reserve_fast::{self, Fast};
 use super::flows::reserve_slow::{self, Short};
@@ -47,17 +47,18 @@ impl Database {
     /// Starts the workers that the store's options ask for.
     pub(crate) fn new(store: Store) -> Arc<Self> {
         let store = Arc::new(store);
+        let shared = (&store, &Answering::default());
         telemetry::declare();
         Arc::new(Self {
-            fast: coalescer("reserve", LANES, &store, reserve_fast::run),
-            slow: coalescer("reserve_slow", 1, &store, reserve_slow::run),
-            claims: coalescer("claim", LANES, &store, settle::claim_together),
-            copies: coalescer("copy", LANES, &store, copy::without_stock),
-            slow_copies: coalescer("copy_slow", 1, &store, copy::with_stock),
+            fast: coalescer("reserve", LANES, shared, reserve_fast::run),
+            slow: coalescer("reserve_slow", 1, shared, reserve_slow::run),
+            claims: coalescer("claim", LANES, shared, settle::claim_together),
+            copies: coalescer("copy", LANES, shared, copy::without_stock),
+            slow_copies: coalescer("copy_slow", 1, shared, copy::with_stock),
             reads: coalescer(
                 "availability",
                 store.readers.available_permits(),
-                &store,
+                shared,
                 availability::read,
             ),
             workers: Mutex::new(workers::start(&store)),
@@ -152,7 +153,7 @@ impl Backend for Database {
 fn coalescer<Q, J, O, F>(
     name: &'static str,
     lanes: usize,
-    store: &Arc<Store>,
+    (store, answering): (&Arc<Store>, &Answering),
     run: fn(Arc<Store>, Vec<Arc<J>>) -> F,
 ) -> Arc<Coalescer<Q, J, O>>
 where
@@ -161,6 +162,7 @@ where
     O: Send + 'static,
     F: Future<Output = Result<Vec<O>, Error>> + Send + 'static,
 {
-    let store = Arc::clone(store);
-    Coalescer::new(name, lanes, store.options.timeout, move |jobs| run(Arc::clone(&store), jobs))
+    let (store, timeout) = (Arc::clone(store), store.options.timeout);
+    let run = move |jobs| run(Arc::clone(&store), jobs);
+    Coalescer::new(name, lanes, timeout, answering.clone(), run)
 }
