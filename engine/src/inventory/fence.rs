@@ -5,11 +5,12 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::Error;
 use super::tables::cutover;
-use super::tables::sql::Select;
+use super::tables::sql::{Scalar, Select};
 use crate::tagging::{Pool, Transaction};
 
 /// The row's name in `reservation_cutover`.
@@ -35,7 +36,7 @@ impl Fence {
 
     /// Locks the row until the transaction ends, and fails if this process may not write.
     pub(super) async fn pass(&self, tx: &mut Transaction<'_>) -> Result<(), Error> {
-        self.admit(cutover::share(ROW).run(tx).await?)
+        self.admit(cutover::share(ROW).select().run(tx).await?)
     }
 
     /// Keeps a new transaction from being used until it has passed.
@@ -61,9 +62,22 @@ impl Unfenced<'_> {
         mut self,
         first: Select<'d, T>,
     ) -> Result<(Transaction<'static>, T), Error> {
-        let (row, found) = cutover::share(ROW).then(first).run(&mut self.tx).await?;
+        let (row, found) = cutover::share(ROW).select().then(first).run(&mut self.tx).await?;
         self.fence.admit(row)?;
         Ok((self.tx, found))
+    }
+
+    /// The same, and the fence's statement also reads the clock and `unlocked`, which must take no
+    /// lock. Both may be from before a wait for the fence.
+    pub(super) async fn pass_with<'d, U: 'static, T: 'd>(
+        mut self,
+        unlocked: Scalar<U>,
+        first: Select<'d, T>,
+    ) -> Result<(Transaction<'static>, U, Timestamp, T), Error> {
+        let reads = cutover::share(ROW).select_with(unlocked).then(first);
+        let ((row, value, now), found) = reads.run(&mut self.tx).await?;
+        self.fence.admit(row)?;
+        Ok((self.tx, value, now, found))
     }
 }
 

@@ -165,7 +165,7 @@ async fn every_statement_is_tagged_and_none_would_pin() {
 }
 
 #[tokio::test]
-async fn a_reserve_takes_one_record_lock_for_each_unit_and_no_gap_lock() {
+async fn a_reserve_locks_the_fence_and_each_of_its_units_and_no_gap() {
     let shop = Shop::open().await;
     // The cart takes all of item 2, so its scan ends where the next pool begins.
     for (item, on_hand) in [(1, 50), (2, 2), (3, 50)] {
@@ -180,7 +180,7 @@ async fn a_reserve_takes_one_record_lock_for_each_unit_and_no_gap_lock() {
         let locks = "SELECT object_name, index_name, lock_mode, lock_data \
             FROM performance_schema.data_locks \
             WHERE object_schema = DATABASE() AND lock_type = 'RECORD' \
-            AND object_name <> 'reservation_cutover' ORDER BY lock_data";
+            ORDER BY object_name, lock_data";
         let locks = shop.db.rows(locks).await;
         drop(gate);
         locks
@@ -189,7 +189,9 @@ async fn a_reserve_takes_one_record_lock_for_each_unit_and_no_gap_lock() {
     let (reserved, locks) = tokio::join!(shop.reserve(SHOP, "cart", &cart, HOUR), look);
     reserved.unwrap();
     let units = ["1, 1, 1, 1", "1, 1, 1, 2", "1, 1, 1, 3", "1, 2, 1, 1", "1, 2, 1, 2"];
-    assert_eq!(locks, units.map(|unit| ["reservation_units", "PRIMARY", "X,REC_NOT_GAP", unit]));
+    let units = units.map(|unit| ["reservation_units", "PRIMARY", "X,REC_NOT_GAP", unit]);
+    assert_eq!(locks[0][..3], ["reservation_cutover", "PRIMARY", "S,REC_NOT_GAP"]);
+    assert_eq!(locks[1..], units);
 }
 
 #[tokio::test]
@@ -206,10 +208,7 @@ async fn a_whole_cart_is_selected_in_one_statement() {
     let mut statements = log.statements().await;
     statements.retain(|sql| sql.starts_with("/* conn_tag:inventory_reserve */"));
     let verbs: Vec<&str> = statements.iter().map(|sql| sql.split(' ').nth(3).unwrap()).collect();
-    assert_eq!(
-        verbs,
-        ["BEGIN", "SELECT", "(SELECT", "SELECT", "DELETE", "INSERT", "INSERT", "COMMIT"]
-    );
+    assert_eq!(verbs, ["BEGIN", "SELECT", "(SELECT", "DELETE", "INSERT", "INSERT", "COMMIT"]);
     assert_eq!(statements[2].matches("LIMIT 2 FOR UPDATE SKIP LOCKED)").count(), 5);
     assert_eq!(shop.pooled().await, 40);
 }
@@ -227,7 +226,7 @@ async fn a_reserve_and_a_claim_take_three_round_trips_each_and_tag_every_stateme
     engine.claim(SHOP, "cart", "payment", Claim::all()).await.unwrap();
 
     let statements = log.statements().await;
-    for (tag, expected) in [("inventory_reserve", 8), ("inventory_claim", 9)] {
+    for (tag, expected) in [("inventory_reserve", 7), ("inventory_claim", 9)] {
         let comment = format!(" /* conn_tag:{tag} */");
         let tagged = statements.iter().filter(|sql| sql.ends_with(&comment));
         assert_eq!((relay.round_trips(tag), tagged.count()), (3, expected), "{statements:#?}");

@@ -22,7 +22,7 @@ pub(super) fn ids_of<'o>(orders: impl IntoIterator<Item = &'o Order>) -> Reserve
 impl EarlierAnswers {
     /// One statement is enough when there are none, as is usual.
     pub(super) async fn find(tx: &mut Transaction<'_>, ids: &ReserveIds) -> Result<Self, Error> {
-        let (any_in_use, _) = ids.any_in_use().run(tx).await?;
+        let any_in_use = ids.any_in_use().select().run(tx).await?;
         if any_in_use { Self::read(tx, ids).await } else { Ok(Self::default()) }
     }
 

@@ -49,10 +49,11 @@ async fn take(
     let wanted = store.cursors.choose(&demand, &store.hints);
     let keys = earlier::ids_of(open.iter().map(|(at, _)| &*orders[*at]));
 
-    let lock = units::lock(&wanted, Locked::Skip).then(keys.any_in_use());
+    let lock = units::lock(&wanted, Locked::Skip);
     let tx = store.begin_unfenced(tags::RESERVE).await?;
     let start = Instant::now();
-    let (mut tx, (found, (any_key, now))) = tx.pass_and(lock).await?;
+    // A key that commits after this look fails the INSERT, or is found by the slow path.
+    let (mut tx, any_key, now, found) = tx.pass_with(keys.any_in_use(), lock).await?;
     store.cursors.note_read(&wanted, start.elapsed());
     let earlier = match any_key {
         true => EarlierAnswers::read(&mut tx, &keys).await?,

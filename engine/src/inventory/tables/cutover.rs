@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use sqlx::Row;
 
 use super::schema::NO_SUCH_TABLE;
-use super::sql::{self, Select};
+use super::sql::{self, Scalar};
 use super::values;
 use crate::inventory::Error;
 use crate::inventory::model::ids::{Place, RowId};
@@ -41,13 +41,15 @@ pub(crate) async fn get(
 }
 
 /// The text of one name, which then cannot change until the transaction ends.
-pub(crate) fn share(name: &str) -> Select<'static, Option<String>> {
+pub(crate) fn share(name: &str) -> Scalar<Option<String>> {
     let name = values::text(name);
-    let select = format!("SELECT value FROM reservation_cutover WHERE name = {name} FOR SHARE");
-    Select::new(select, |rows| {
-        let text: Option<String> = rows.first().map(|row| row.try_get_unchecked(0)).transpose()?;
-        Ok(text.filter(|text| !text.is_empty()))
-    })
+    Scalar {
+        sql: format!("(SELECT value FROM reservation_cutover WHERE name = {name} FOR SHARE)"),
+        decode: |row, column| {
+            let text: Option<String> = row.try_get_unchecked(column)?;
+            Ok(text.filter(|text| !text.is_empty()))
+        },
+    }
 }
 
 /// Gives whether the name had the `expected` text, and so now has `value`.

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use sqlx::mysql::MySqlRow;
 use sqlx::{Error, Row};
 
-use super::sql::{self, Locked, MAX_LIST, Reader, Select, is_any_id};
+use super::sql::{self, Locked, MAX_LIST, Reader, Scalar, Select, is_any_id};
 use super::{refusals, values};
 use crate::inventory::model::allocate::Allocation;
 use crate::inventory::model::ids::{RowId, ShopId};
@@ -35,18 +34,14 @@ pub(crate) struct ReserveIds {
 }
 
 impl ReserveIds {
-    /// Whether any of them is in use, and the database's clock. There must be at least one.
-    pub(crate) fn any_in_use(&self) -> Select<'static, (bool, Timestamp)> {
-        let select = format!(
-            "SELECT (SELECT COUNT(*) FROM reservation_records WHERE {}) + (SELECT COUNT(*) FROM {}), {}",
+    /// Whether any of them is in use. There must be at least one.
+    pub(crate) fn any_in_use(&self) -> Scalar<bool> {
+        let sql = format!(
+            "(SELECT COUNT(*) FROM reservation_records WHERE {}) + (SELECT COUNT(*) FROM {})",
             is_any_id(&self.reservations),
             refusals::recent(&self.refusals),
-            sql::now(),
         );
-        Select::new(select, |rows| {
-            let row = rows.first().ok_or(Error::RowNotFound)?;
-            Ok((sql::number::<u64>(row, 0)? > 0, sql::time(row, 1)?))
-        })
+        Scalar { sql, decode: |row, column| Ok(sql::number::<u64>(row, column)? > 0) }
     }
 }
 

@@ -88,6 +88,32 @@ impl<'d, T: 'd> Select<'d, T> {
     }
 }
 
+/// One value that MySQL works out. Several can share a statement, which costs less than one each.
+#[must_use]
+pub(crate) struct Scalar<T> {
+    pub(super) sql: String,
+    pub(super) decode: fn(&MySqlRow, usize) -> Result<T, Error>,
+}
+
+impl<T: 'static> Scalar<T> {
+    pub(crate) fn select(self) -> Select<'static, T> {
+        Select::new(format!("SELECT {}", self.sql), move |rows| {
+            (self.decode)(rows.first().ok_or(Error::RowNotFound)?, 0)
+        })
+    }
+
+    /// This, `other` and the database's clock.
+    pub(crate) fn select_with<U: 'static>(
+        self,
+        other: Scalar<U>,
+    ) -> Select<'static, (T, U, Timestamp)> {
+        Select::new(format!("SELECT {}, {}, {}", self.sql, other.sql, now()), move |rows| {
+            let row = rows.first().ok_or(Error::RowNotFound)?;
+            Ok(((self.decode)(row, 0)?, (other.decode)(row, 1)?, time(row, 2)?))
+        })
+    }
+}
+
 /// What a locking read does about a row that another transaction has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Locked {
