@@ -25,7 +25,7 @@ pub(super) fn join(id: u64, part: u64) -> u64 {
     (id.rotate_left(29) ^ part).wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }
 
-/// It uses the Space-Saving method: a new entry ranks as if it had the weight of the heaviest one
+/// For small parts it uses the Space-Saving method: a new entry ranks as if it had the weight of the heaviest one
 /// that was forgotten, so one that grows late and in small steps is not lost again and again. Its
 /// sum has only what it was seen to get.
 ///
@@ -62,10 +62,11 @@ impl<K: Identified, V: Weighted> Heaviest<K, V> {
         Stored { entries: Vec::new(), kept, has_forgotten: false }.into()
     }
 
+    /// Adds a whole sum, which ranks by its own weight.
     pub fn add(&mut self, key: &K, value: &V) {
         match self.entries.get_mut(&key.id()) {
             Some(entry) => entry.sum.merge(value),
-            None => self.insert(key.clone(), value),
+            None => self.insert(key.clone(), value, 0),
         }
     }
 
@@ -75,13 +76,12 @@ impl<K: Identified, V: Weighted> Heaviest<K, V> {
         match self.entries.get_mut(&id) {
             Some(entry) => entry.sum.merge(value),
             None if self.forgotten.is_some_and(|it| self.random.i64(0..=it) > value.weight()) => {}
-            None => self.insert(key(), value),
+            None => self.insert(key(), value, self.forgotten()),
         }
     }
 
     #[cold]
-    fn insert(&mut self, key: K, value: &V) {
-        let head_start = self.forgotten.unwrap_or(0);
+    fn insert(&mut self, key: K, value: &V, head_start: Micros) {
         self.entries.insert(key.id(), Entry { key, sum: value.clone(), head_start });
         if self.entries.len() > self.kept + self.kept / 2 {
             self.keep(self.kept);
@@ -102,6 +102,11 @@ impl<K: Identified, V: Weighted> Heaviest<K, V> {
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&K, &mut V)> {
         self.entries.values_mut().map(|entry| (&entry.key, &mut entry.sum))
+    }
+
+    /// The highest rank of any entry that was forgotten.
+    pub fn forgotten(&self) -> Micros {
+        self.forgotten.unwrap_or(0)
     }
 
     pub fn has_forgotten(&self) -> bool {

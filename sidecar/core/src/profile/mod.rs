@@ -34,6 +34,7 @@ pub struct Profile {
     facts: Heaviest<(Tag, Fact, PinSet), Spent>,
     /// By [`TransactionShape::id`].
     shapes: Heaviest<(Tag, u64), TransactionShape>,
+    /// Of the tags whose longest holds are longest.
     worst: Heaviest<Tag, WorstHolds>,
     /// The holds that a statement like a driver's set-up pinned, whatever the window.
     pub holds_pinned_by_setup: u64,
@@ -163,7 +164,8 @@ impl Profile {
     }
 
     fn is_among_worst(&self, tag: &Tag, length: Micros, kept: usize) -> bool {
-        length > self.worst_holds(tag).get(kept - 1).map_or(0, |(shortest, _)| *shortest)
+        let of_its_own = |worst: &WorstHolds| worst.holds.get(kept - 1).map_or(0, |it| it.0);
+        length > self.worst.get(tag).map_or(self.worst.forgotten(), of_its_own)
     }
 }
 
@@ -192,7 +194,7 @@ impl Identified for Tag {
 
 impl Weighted for WorstHolds {
     fn weight(&self) -> Micros {
-        self.holds.iter().map(|(length, _)| length).sum()
+        self.holds.first().map_or(0, |(longest, _)| *longest)
     }
 
     fn merge(&mut self, other: &Self) {

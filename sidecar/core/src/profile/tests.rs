@@ -7,9 +7,10 @@ use super::*;
 use crate::bucket::Bucket;
 use crate::dialect::Side;
 use crate::event::Event;
-use crate::hold::Batch;
+use crate::hold::{Activity, Batch, HoldId, Segment, Span};
 use crate::parse::{Options, Parser, Record};
 use crate::pipeline::Pipeline;
+use crate::pool::{Hostgroup, Pool};
 use crate::settings::Settings;
 use crate::time::{MILLISECOND, SECOND};
 
@@ -105,6 +106,25 @@ fn stored_periods_merge_into_the_whole() {
         let periods: BTreeMap<Micros, Profile> = serde_json::from_str(&stored).unwrap();
         periods.values().for_each(|period| merged.merge(period));
         assert_eq!(times(&merged), times(&profile(&batch, window)), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_long_hold_stays_among_the_worst_through_a_flood_of_other_tags() {
+    let pool = Pool::new(Hostgroup { proxy: "proxy".into(), side: Side::MySql, id: Some(0) }, "db");
+    let hold = |(number, (tag, length)): (u64, (Tag, Micros))| {
+        let span = Span::new(Window::new(T0, T0 + length), tag.clone(), Activity::Pinned);
+        let segment = Segment::of_span(HoldId(number), &pool, Some(number), span);
+        Segment { lengths: [(tag, length)].into(), ..segment }
+    };
+    let culprit = Tag::new("culprit");
+    let flood = (0..50_000).map(|n| (Tag::new(&format!("page {}", n % 500)), 20 * MILLISECOND + n));
+    let holds = (0..).zip([(culprit.clone(), SECOND)].into_iter().chain(flood));
+    let batch = Batch { segments: holds.map(hold).collect(), ..Batch::default() };
+    for detail in [Detail::Live, Detail::AllTags] {
+        let mut profiler = Profiler::new(Window::ALL, detail, None);
+        profiler.add(&batch);
+        assert_eq!(profiler.finish().worst_holds(&culprit).first().map(|it| it.0), Some(SECOND));
     }
 }
 
