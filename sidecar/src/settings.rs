@@ -27,8 +27,11 @@ pub(crate) fn read(path: &Path) -> Result<ProxySettings, String> {
 
 /// The file in a folder of logs that has their proxy's settings, and what it says. The proxy itself
 /// reads its `proxysql.cnf` only while it has no `proxysql.db`.
-pub(crate) fn beside(folder: &Path) -> Option<(PathBuf, Result<ProxySettings, String>)> {
-    let of_capture = folder.join("snapshots.jsonl").is_file().then_some("settings.json");
+pub(crate) fn beside(
+    folder: &Path,
+    is_capture: bool,
+) -> Option<(PathBuf, Result<ProxySettings, String>)> {
+    let of_capture = is_capture.then_some("settings.json");
     let names = of_capture.into_iter().chain(["proxysql.db", "proxysql.cnf"]);
     let path = names.map(|name| folder.join(name)).find(|path| path.is_file())?;
     let settings = read(&path);
@@ -113,14 +116,14 @@ mod tests {
         let (database, cnf) =
             (folder.path().join("proxysql.db"), folder.path().join("proxysql.cnf"));
         fs::write(folder.path().join("settings.json"), "{\"max_connections\": 3}").unwrap();
-        assert!(beside(folder.path()).is_none());
+        assert!(beside(folder.path(), false).is_none());
         fs::write(&cnf, "mysql_variables = { wait_timeout = 7 }").unwrap();
-        assert_eq!(beside(folder.path()).unwrap().0, cnf);
+        assert_eq!(beside(folder.path(), false).unwrap().0, cnf);
 
         let proxy = Connection::open(&database).unwrap();
         proxy.execute_batch(&format!("{DATABASE} BEGIN EXCLUSIVE")).unwrap();
         let before = fs::read(&database).unwrap();
-        let (path, settings) = beside(folder.path()).unwrap();
+        let (path, settings) = beside(folder.path(), false).unwrap();
         assert_eq!((path, fs::read(&database).unwrap()), (database, before));
         let [mysql, postgres] =
             [Side::MySql, Side::Postgres].map(|side| settings.as_ref().unwrap().side(side));

@@ -89,7 +89,7 @@ impl Options {
         warnings: &mut Vec<String>,
     ) -> ProxySettings {
         let beside = || {
-            let (path, read) = settings::beside(folder?)?;
+            let (path, read) = folder.and_then(|it| settings::beside(it, is_capture(it)))?;
             read.map_err(|cause| {
                 warnings.push(format!("The settings in {} are not used: {cause}.", path.display()))
             })

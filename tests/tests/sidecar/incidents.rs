@@ -46,6 +46,13 @@ fn a_capture_of_a_long_queue_does_not_charge_the_quick_reads_for_it() {
 }
 
 #[test]
+fn a_capture_that_was_compressed_keeps_its_settings() {
+    let report = Capture("buffer-full-pool").report(&[]);
+    let kinds = items(&report.0["quality"]["reasons"]).iter().map(|it| &it["kind"]);
+    assert_eq!(Vec::from_iter(kinds), ["unknown_ends", "waiting_estimated"]);
+}
+
+#[test]
 fn the_time_of_clients_that_gave_up_is_unseen_and_not_their_waiters() {
     for options in [&["--pool-size", "2"][..], &[]] {
         let report = Capture("client-gives-up").report(options);
