@@ -118,10 +118,13 @@ impl PoolBooks {
             self.requests.drain(..count);
             self.releases.drain(..released);
         }
+        // Timeouts can be settled before the statements that show the size with them.
+        let has_timeouts = !outlook.timeouts.is_empty() && !self.requests.is_empty();
+        if count > 0 || (has_timeouts && outlook.timeouts.iter().all(|it| it.0 <= frontier)) {
+            self.learnt.size = outlook.size.filter(|it| it.is_inferred).map(|it| it.connections);
+        }
         if count > 0 {
             self.learnt.peak = self.learnt.peak.and(outlook.peak);
-            self.learnt.size =
-                outlook.size.filter(|size| size.is_inferred).map(|size| size.connections);
             self.learnt.early = outlook.early;
             settled.size = outlook.size;
             // A count that is seldom reached may come from one worker's stale clock.
