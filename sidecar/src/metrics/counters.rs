@@ -158,7 +158,10 @@ impl Increase {
 
     /// Whether it has more tags than are ever kept.
     pub fn is_large(&self, most: usize) -> bool {
-        self.lengths.len().max(self.bucket.nested.len()) > most + 2 * CANDIDATES
+        let Bucket { accounts, pools, nested, .. } = &self.bucket;
+        // A hold that is open has an account, and no length yet.
+        let in_accounts = accounts.len() / pools.len().max(1);
+        in_accounts.max(self.lengths.len()).max(nested.len()) > most + 2 * CANDIDATES
     }
 
     pub fn holds(&self) -> impl Iterator<Item = (&Tag, HostgroupId, Micros)> {

@@ -187,3 +187,26 @@ pub(crate) fn hostgroup_label(hostgroup: &Hostgroup) -> Option<Label> {
 pub(crate) fn pool_labels(pool: &Pool) -> Vec<Label> {
     hostgroup_label(&pool.hostgroup).into_iter().chain([label("server", &pool.server)]).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use holdtime_core::dialect::Side;
+    use holdtime_core::hold::Timeout;
+    use holdtime_core::time::Window;
+
+    use super::*;
+
+    #[test]
+    fn tags_with_no_ended_hold_do_not_pile_up_between_scrapes() {
+        let pool = Pool::new(Hostgroup { proxy: "".into(), side: Side::MySql, id: Some(0) }, "");
+        let mut metrics = Metrics::new(Counters::default(), Served::default(), 10, Vec::new());
+        for request in 0..10_000 {
+            let tag = Tag::new(&format!("request_{request}"));
+            let timeout = Timeout { tag, pool: pool.clone(), time: Window::new(0, 1) };
+            metrics.add(&Batch { timeouts: vec![timeout], ..Batch::default() });
+        }
+        assert!(metrics.increase.holds().count() <= 2_010);
+        let totals = metrics.update().tags.values().flat_map(|it| it.hostgroups.values());
+        assert_eq!(totals.map(|it| it.pool_timeouts).sum::<u64>(), 10_000);
+    }
+}
