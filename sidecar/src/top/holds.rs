@@ -41,7 +41,7 @@ pub(crate) fn of_open_holds(Present { now, holds, summary, lag, gone }: Present<
         hold.describe(open.state, since_last, open.last.as_ref(), open.traced.as_deref());
         Hold { age_seconds: age, ..hold }
     });
-    let mut top = assemble(holds.collect(), summary, now);
+    let mut top = assemble(holds, summary, now);
     if summary.bucket.covered.extent().is_none() && top.holds.is_empty() {
         top.at = None;
     }
@@ -94,7 +94,11 @@ pub(crate) fn add_snapshots<'a>(
 }
 
 /// `summary` has the seconds before `at`, the pools' sizes and the evidence.
-pub(super) fn assemble(holds: Vec<Hold>, summary: &Summary, at: Micros) -> Top {
+pub(super) fn assemble(
+    holds: impl IntoIterator<Item = Hold>,
+    summary: &Summary,
+    at: Micros,
+) -> Top {
     let (bucket, quality) = (&summary.bucket, QualityView::of(summary));
     let mut hostgroups = BTreeMap::new();
     let is_fleet = bucket.covered.0.len() > 1;
@@ -108,19 +112,20 @@ pub(super) fn assemble(holds: Vec<Hold>, summary: &Summary, at: Micros) -> Top {
         hold.proxy = hold.proxy.filter(|_| is_fleet);
         hostgroups.entry((hold.proxy.clone(), hold.side, hold.hostgroup)).or_default().0 += 1;
         top.tags.push(holder(&hold));
-        top.holds.push(hold);
+        let place = top.holds.partition_point(|it| it.age_seconds >= hold.age_seconds);
+        top.holds.insert(place, hold);
+        top.holds.truncate(MOST_LISTED);
     }
     top.hostgroups = Vec::from_iter(hostgroups.into_iter().filter_map(
         |((proxy, side, id), (connections, size))| {
             Some(Hostgroup { hostgroup: id?, connections, size, proxy, side })
         },
     ));
-    (top.connections, top.open_holds) = (top.holds.len() as u64, top.holds.len() as u64);
+    (top.connections, top.open_holds) = (top.tags.len() as u64, top.tags.len() as u64);
     top.tags.extend(recent_means(bucket, at));
     top.warnings = summary.warnings.iter().cloned().chain(quality.warnings()).collect();
     top.warnings.dedup();
     top.rank();
-    top.holds.truncate(MOST_LISTED);
     top
 }
 
