@@ -31,6 +31,9 @@ const MOST_ROOTS: usize = 4;
 const MOST_OPEN: usize = 20_000;
 /// So many ended locks are looked at for one statement.
 const MOST_CANDIDATES: usize = 512;
+/// The slow statements are examined in rounds, after this long or after so many segments.
+const ROUND: Micros = SECOND;
+const ROUND_SEGMENTS: usize = 4_096;
 
 #[derive(Clone, Default)]
 pub(crate) struct Locks {
@@ -40,8 +43,10 @@ pub(crate) struct Locks {
     ended: VecDeque<Lock>,
     /// By session id.
     measured: HashMap<u64, Vec<LockWait>>,
-    /// Slow statements, kept for one batch: the COMMIT that woke one can be logged after it.
+    /// Slow statements, kept for one round: the COMMIT that woke one can be logged after it.
     suspects: Vec<Suspect>,
+    /// The segments since the last round, and the time of that.
+    round: (usize, Micros),
 }
 
 /// What one session has done to one table.
@@ -77,7 +82,7 @@ struct Suspect {
     time: Window,
     strength: Strength,
     has_timed_out: bool,
-    /// It has been kept for one batch.
+    /// It has been kept for one round.
     is_due: bool,
 }
 
@@ -137,9 +142,16 @@ impl Locks {
                 self.note(segment);
             }
         }
+        let latest = segments.iter().map(|segment| segment.until).max();
+        self.round.0 += segments.len();
+        let (noted, since) = self.round;
+        let is_soon = latest.is_some_and(|at| Window::new(since, since + ROUND).contains(at));
+        if is_soon && noted < ROUND_SEGMENTS && !is_last {
+            return Vec::new();
+        }
+        self.round = (0, latest.unwrap_or(since));
         self.ended.make_contiguous().sort_by_key(|lock| lock.held.until);
         self.suspects.sort_by_key(|suspect| suspect.time.until);
-        let latest = segments.iter().map(|segment| segment.until).max();
         let is_due = |it: &Suspect| {
             is_last || it.is_due || latest.is_some_and(|at| it.time.until + MEMORY / 2 < at)
         };

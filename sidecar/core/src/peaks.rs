@@ -67,6 +67,10 @@ impl Peaks {
                 }
             }
         }
+        // Each count sorts the edges within the lag once more.
+        if !is_last && self.edges.len() < MOST_EDGES && latest < self.counted_to + 2 * LAG {
+            return Vec::new();
+        }
         let order = order_by(self.edges.iter().map(|edge| edge.0));
         self.edges = order.into_iter().map(|index| self.edges[index as usize]).collect();
         let crowded = self

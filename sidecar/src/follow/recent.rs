@@ -115,15 +115,16 @@ impl Recent {
         sum
     }
 
-    /// The same with no profile and no timelines, which is far quicker.
-    pub fn totals(&self, window: Window, unsettled: &[Batch]) -> Bucket {
+    /// The same with no profile, no timelines and perhaps no hold lengths, which is far quicker.
+    pub fn totals(&self, window: Window, unsettled: &[Batch], with_lengths: bool) -> Bucket {
+        let merge = if with_lengths { Bucket::merge } else { Bucket::merge_without_lengths };
         let mut sum = Bucket::without_timelines(window);
         self.cap.add(unsettled, &mut sum);
         for Slice { bucket, .. } in self.closed.iter().chain(self.open.values()) {
             match window.overlap(bucket.period) {
                 0 => {}
-                inside if inside == bucket.period.length() => sum.merge(bucket),
-                _ => sum.merge(&bucket.part(window)),
+                inside if inside == bucket.period.length() => merge(&mut sum, bucket),
+                _ => merge(&mut sum, &bucket.part(window)),
             }
         }
         sum.period = window;

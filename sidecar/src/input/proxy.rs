@@ -18,9 +18,6 @@ use super::record::{record, side};
 
 const SIDES: [Side; 2] = [Side::MySql, Side::Postgres];
 
-/// Sums bound their tags after each batch, so no batch has more segments than this.
-const MOST_SEGMENTS: usize = 8_192;
-
 pub(crate) struct Proxy {
     /// In the order of [`SIDES`].
     sides: [(Parser, Pipeline); 2],
@@ -132,7 +129,7 @@ impl Proxy {
 
     /// See [`Pipeline::unsettled`].
     pub fn unsettled(&self) -> Vec<Batch> {
-        self.pipelines().flat_map(|it| it.unsettled().split(MOST_SEGMENTS)).collect()
+        self.pipelines().flat_map(Pipeline::unsettled).collect()
     }
 
     /// The open holds and the unsettled view, with all that has been read replayed up to `now`. It
@@ -140,8 +137,8 @@ impl Proxy {
     pub fn present(&self, now: Micros) -> (Vec<OpenHold>, Vec<Batch>) {
         let (mut holds, mut batches) = (Vec::new(), Vec::new());
         for mut copy in self.pipelines().cloned() {
-            batches.extend(copy.advance(now + copy.replay_delay()).split(MOST_SEGMENTS));
-            batches.extend(copy.unsettled().split(MOST_SEGMENTS));
+            batches.extend(copy.advance(now + copy.replay_delay()).split());
+            batches.extend(copy.unsettled());
             holds.extend(copy.open_holds());
         }
         (holds, batches)
@@ -178,7 +175,7 @@ impl Proxy {
                 batch
             })
         });
-        batches.filter(|batch| !batch.is_empty()).flat_map(|batch| batch.split(MOST_SEGMENTS))
+        batches.filter(|batch| !batch.is_empty()).flat_map(Batch::split)
     }
 
     #[inline]

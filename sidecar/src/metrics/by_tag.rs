@@ -20,7 +20,7 @@ use super::labels;
 use super::served::{Served, ServedSeries};
 
 /// Gives each value of a counter, with the value of the counter's own label.
-type Values = fn(&ServedSeries, Side, &mut dyn FnMut(&str, f64));
+type Values = fn(&ServedSeries, Side, &mut dyn FnMut(&str, &dyn Display));
 
 /// The name, the label that it has besides `tag` and `hostgroup`, and the help. A series that
 /// appears only at its first count is missed by `rate`, so all but the pins start at zero.
@@ -29,54 +29,54 @@ const COUNTERS: [(&str, &str, &str, Values); 11] = [
         "holdtime_hold_seconds_total",
         "",
         "Time that backend connections were held, open holds included. Its rate is the mean number held.",
-        |it, _, give| give("", seconds(it.hold)),
+        |it, _, give| give("", &seconds(it.hold)),
     ),
     ("holdtime_state_seconds_total", "state", "Settled hold time by state.", |it, _, give| {
-        give("executing", seconds(it.totals.executing));
-        give("idle_in_transaction", seconds(it.totals.idle_in_transaction));
-        give("pinned", seconds(it.totals.pinned_total()));
+        give("executing", &seconds(it.totals.executing));
+        give("idle_in_transaction", &seconds(it.totals.idle_in_transaction));
+        give("pinned", &seconds(it.totals.pinned_total()));
     }),
     ("holdtime_pinned_seconds_total", "cause", "Settled pinned time by cause.", |it, _, give| {
-        it.totals.pinned.iter().for_each(|(cause, time)| give(cause.name(), seconds(*time)));
+        it.totals.pinned.iter().for_each(|(cause, time)| give(cause.name(), &seconds(*time)));
     }),
     (
         "holdtime_unconfirmed_seconds_total",
         "",
         "Hold time after a session's last statement, where no release was seen.",
-        |it, _, give| give("", seconds(it.totals.unconfirmed)),
+        |it, _, give| give("", &seconds(it.totals.unconfirmed)),
     ),
     (
         "holdtime_waiting_seconds_total",
         "",
         "Estimated time spent waiting for a free connection. No part of hold time.",
-        |it, _, give| give("", seconds(it.totals.waiting)),
+        |it, _, give| give("", &seconds(it.totals.waiting)),
     ),
     (
         "holdtime_blocked_seconds_total",
         "",
         "The part of the hold time that was spent behind another session's lock.",
-        |it, _, give| give("", seconds(it.totals.blocked)),
+        |it, _, give| give("", &seconds(it.totals.blocked)),
     ),
     (
         "holdtime_blocking_seconds_total",
         "",
         "Others' blocked time, in lock chains that have this tag at their root.",
-        |it, _, give| give("", seconds(it.totals.blocking)),
+        |it, _, give| give("", &seconds(it.totals.blocking)),
     ),
     ("holdtime_transactions_total", "outcome", "Transactions by how they ended.", |it, _, give| {
         let counts = Outcome::ALL.into_iter().zip(it.totals.transactions);
-        counts.for_each(|((_, outcome), count)| give(outcome, count as f64));
+        counts.for_each(|((_, outcome), count)| give(outcome, &count));
     }),
     ("holdtime_statements_total", "kind", "Statements that reached a backend.", |it, _, give| {
-        give("read", it.totals.reads as f64);
-        give("write", it.totals.writes as f64);
-        give("other", it.totals.other_statements as f64);
+        give("read", &it.totals.reads);
+        give("write", &it.totals.writes);
+        give("other", &it.totals.other_statements);
     }),
     (
         "holdtime_pool_timeouts_total",
         "",
         "Requests that gave up waiting for a connection.",
-        |it, _, give| give("", it.totals.pool_timeouts as f64),
+        |it, _, give| give("", &it.totals.pool_timeouts),
     ),
     (
         "holdtime_lock_errors_total",
@@ -84,11 +84,14 @@ const COUNTERS: [(&str, &str, &str, Values); 11] = [
         "Lock wait timeouts and deadlocks.",
         |it, side, give| {
             let [timeout, deadlock] = [["1205", "1213"], ["55P03", "40P01"]][side as usize];
-            give(timeout, it.totals.lock_timeouts as f64);
-            give(deadlock, it.totals.deadlocks as f64);
+            give(timeout, &it.totals.lock_timeouts);
+            give(deadlock, &it.totals.deadlocks);
         },
     ),
 ];
+/// All the lines of one tag in one hostgroup are seldom longer.
+const SERIES_BYTES: usize = 5 << 10;
+
 const NESTED: (&str, &str) =
     ("holdtime_nested_statements_total", "Statements that ran inside another tag's transaction.");
 const LENGTHS: (&str, &str) =
@@ -105,6 +108,7 @@ pub(super) fn write(served: &Served, text: &mut String) {
             series.push((tag.clone() + &more.unwrap_or_default(), hostgroup.0, values));
         }
     }
+    text.reserve(series.len() * SERIES_BYTES);
     for (name, label, help, values) in COUNTERS {
         head((name, help), "counter", text);
         for (labels, side, served) in &series {

@@ -49,8 +49,8 @@ pub(super) fn answer(follower: &mut Follower, question: Question) -> Result<Vec<
 }
 
 fn scrape(follower: &mut Follower) -> String {
-    let unsettled = follower.proxy.unsettled();
-    let bucket = follower.sums.recent.totals(judged_period(follower), &unsettled);
+    let (unsettled, has_budget) = (follower.proxy.unsettled(), follower.config.budget.is_some());
+    let bucket = follower.sums.recent.totals(judged_period(follower), &unsettled, has_budget);
     let summary = summary(follower, Slice { bucket, profile: Profile::default() });
     follower.sums.metrics.update();
     let (checks, quality) = (budgets(follower, &summary), QualityView::of(&summary));

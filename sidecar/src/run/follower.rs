@@ -279,18 +279,26 @@ impl Follower {
         self.closed = Instant::now();
     }
 
+    /// These batches as the history would have them.
+    fn history_of(&self, batches: &[Batch]) -> Vec<Slice> {
+        let mut slices = self.sums.recent.slices_of(batches, self.now());
+        slices.retain(|slice| slice.bucket.period.since >= self.history_from);
+        slices
+    }
+
     fn save(&mut self) {
         if self.state.is_none() {
             return;
         }
         let began = Instant::now();
         self.close_slices();
+        let (now, retention) = (self.now(), self.config.retention);
+        let unsettled = self.history_of(&self.proxy.present(now).1);
         let (mut carried, mut sides) = (Vec::new(), Vec::new());
         for (side, batch, replay) in self.proxy.checkpoint() {
-            carried.push(batch);
+            carried.extend(batch.split());
             sides.push((side, replay));
         }
-        let (now, retention) = (self.now(), self.config.retention);
         let watcher = self.logs.as_mut().map(|logs| &mut logs.watcher);
         let expired = watcher.as_ref().filter(|_| retention.is_on());
         let expired = expired.map_or(Expired::default(), |it| it.expired(retention, time::now()));
@@ -301,11 +309,7 @@ impl Follower {
             admin_settings: self.admin_settings.clone(),
             ..Checkpoint::default()
         };
-        let [carried, unsettled] = [carried, self.proxy.present(now).1].map(|batches| {
-            let mut slices = self.sums.recent.slices_of(&batches, now);
-            slices.retain(|slice| slice.bucket.period.since >= self.history_from);
-            slices
-        });
+        let carried = self.history_of(&carried);
         if let Some(state) = &mut self.state {
             state.save(checkpoint, [&carried, &unsettled], expired);
         }

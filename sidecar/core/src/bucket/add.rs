@@ -7,8 +7,6 @@ use crate::sql::Access;
 use crate::tag::Tag;
 use crate::time::{Micros, Window};
 
-const SEGMENTS_BETWEEN_CHECKS: usize = 1_024;
-
 impl Bucket {
     /// Adds what of the batch lies inside its period, and all of the batch's evidence.
     pub fn add(&mut self, batch: &Batch) {
@@ -23,13 +21,8 @@ impl Bucket {
         else {
             return;
         };
-        // New tags bring new timelines, which must not grow far past their bound.
-        for segments in batch.segments.chunks(SEGMENTS_BETWEEN_CHECKS) {
-            self.make_room(extent);
-            segments.iter().for_each(|segment| self.add_segment(segment));
-        }
         self.make_room(extent);
-        self.add_timeouts_and_blocks(batch);
+        self.add_to_accounts(batch);
         let period = self.period;
         for segment in batch.segments.iter().filter(|it| period.contains(it.counted_at)) {
             segment.lengths.iter().for_each(|(tag, length)| self.add_length(tag, *length));
@@ -58,10 +51,6 @@ impl Bucket {
     /// Adds each tag's sums, and no more. It does not make the timelines coarser to fit.
     pub fn add_to_accounts(&mut self, batch: &Batch) {
         batch.segments.iter().for_each(|segment| self.add_segment(segment));
-        self.add_timeouts_and_blocks(batch);
-    }
-
-    fn add_timeouts_and_blocks(&mut self, batch: &Batch) {
         batch.timeouts.iter().for_each(|timeout| self.add_timeout(timeout));
         batch.blocks.iter().for_each(|block| self.add_block(block));
     }

@@ -132,6 +132,14 @@ impl Bucket {
     /// Adds another bucket, of any period and any proxy. Give them in order of time, so that each
     /// pool is left with its latest size.
     pub fn merge(&mut self, other: &Self) {
+        self.merge_without_lengths(other);
+        for (tag, lengths) in &other.lengths {
+            self.lengths.entry(tag.clone()).or_default().merge(lengths);
+        }
+    }
+
+    /// The same without the lengths of holds, which take most of the time.
+    pub fn merge_without_lengths(&mut self, other: &Self) {
         self.period = self.period.hull(other.period);
         for (proxy, periods) in &other.covered.0 {
             periods.iter().for_each(|period| self.covered.add(proxy, *period));
@@ -145,9 +153,6 @@ impl Bucket {
         extent.reduce(Window::hull).into_iter().for_each(|extent| self.make_room(extent));
         for (key, account) in &other.accounts {
             self.accounts.entry(key.clone()).or_default().merge(account, self.step / other.step);
-        }
-        for (tag, lengths) in &other.lengths {
-            self.lengths.entry(tag.clone()).or_default().merge(lengths);
         }
         for (pair, nested) in &other.nested {
             *self.nested.entry(pair.clone()).or_default() += *nested;

@@ -167,7 +167,7 @@ impl Order {
 
     /// Hands over the statements that [`Self::pop`] would give next, without moving each.
     #[inline]
-    pub fn take_statements(&mut self, until: Micros, take: impl FnMut(&mut Statement)) {
+    pub fn take_statements(&mut self, until: Micros, take: impl FnMut(&mut [Statement])) {
         if !self.overdue.is_empty() || self.sorted < self.statements.len() {
             return;
         }
@@ -176,7 +176,9 @@ impl Order {
         let ending_by = |at: Micros| self.statements.partition_point(|it| it.end <= at);
         let surplus = self.statements.len().saturating_sub(self.most_waiting());
         let count = ending_by(until).max(surplus).min(ending_by(last));
-        self.statements.range_mut(..count).for_each(take);
+        let (first, second) = self.statements.as_mut_slices();
+        let in_first = count.min(first.len());
+        [&mut first[..in_first], &mut second[..count - in_first]].into_iter().for_each(take);
         self.statements.drain(..count);
         self.sorted -= count;
     }
@@ -271,11 +273,13 @@ impl Order {
     /// Only the statements that a late one has to pass are sorted again.
     #[inline(never)]
     fn sort(&mut self) {
-        let all = self.statements.make_contiguous();
-        let earliest = all[self.sorted..].iter().map(key).min();
-        let from = all[..self.sorted].partition_point(|it| Some(key(it)) <= earliest);
-        all[from..].sort_by_key(key);
-        self.sorted = all.len();
+        let earliest = self.statements.range(self.sorted..).map(key).min();
+        let passed =
+            self.statements.range(..self.sorted).rev().take_while(|it| Some(key(it)) > earliest);
+        let mut last: Vec<_> = self.statements.drain(self.sorted - passed.count()..).collect();
+        last.sort_by_key(key);
+        self.statements.extend(last);
+        self.sorted = self.statements.len();
     }
 
     /// Makes every statement overdue, and the rest up to `until`.

@@ -7,11 +7,11 @@ mod stages;
 
 use std::rc::Rc;
 
-use self::stages::{STEP, STEP_SEGMENTS, Stages};
+use self::stages::{STEP, Stages};
 use crate::dialect::Side;
 use crate::event::{Event, Location};
 use crate::evidence::Fault;
-use crate::hold::{Batch, OpenHold};
+use crate::hold::{Batch, MOST_SEGMENTS, OpenHold};
 use crate::order::Order;
 use crate::replay::Replay;
 pub use crate::replay::{SnapshotSummary, UNAUDITED_SILENCE};
@@ -80,8 +80,8 @@ impl Pipeline {
         self.order.end();
         self.replay_until(NEVER);
         let mut sessions = self.stages.replay.sessions_left().into_iter();
-        (0..=sessions.len() / STEP_SEGMENTS).rev().map(move |steps_left| {
-            sessions.by_ref().take(STEP_SEGMENTS).for_each(|key| self.stages.end_session(key));
+        (0..=sessions.len() / MOST_SEGMENTS).rev().map(move |steps_left| {
+            sessions.by_ref().take(MOST_SEGMENTS).for_each(|key| self.stages.end_session(key));
             if steps_left == 0 {
                 self.stages.finish();
             }
@@ -110,8 +110,8 @@ impl Pipeline {
     }
 
     /// What would be added if every open hold ended now. It is a view, and settles nothing.
-    pub fn unsettled(&self) -> Batch {
-        self.stages.unsettled()
+    pub fn unsettled(&self) -> impl Iterator<Item = Batch> {
+        self.stages.unsettled().flat_map(Batch::split)
     }
 
     /// The sessions that are thought to be connected.
@@ -163,7 +163,7 @@ impl Pipeline {
         let Self { order, stages } = self;
         while let Some((at, next)) = order.pop(until) {
             stages.step(at, next);
-            order.take_statements(until, |statement| stages.statement(statement));
+            order.take_statements(until, |statements| stages.statements(statements));
         }
     }
 }

@@ -8,14 +8,12 @@ use crate::lengths::OpenLengths;
 use crate::locks::Locks;
 use crate::order::Ordered;
 use crate::peaks::Peaks;
-use crate::replay::{LockWait, Replay};
+use crate::replay::{LockWait, PREFETCHED, Replay};
 use crate::time::{LONG_AGO, Micros, NEVER, SECOND, Window};
 use crate::waits::{LOOKAHEAD, PATIENCE, Situation, Waits};
 
-/// The later stages run this often,
+/// The later stages run this often, and whenever the replay has given many segments.
 pub(super) const STEP: Micros = 2 * SECOND;
-/// and whenever the replay has given this many segments.
-pub(super) const STEP_SEGMENTS: usize = 4_096;
 
 #[derive(Clone)]
 pub(super) struct Stages {
@@ -49,8 +47,12 @@ impl Stages {
 
     /// Takes the next event, which is due at this time.
     pub fn step(&mut self, at: Micros, next: Ordered) {
-        if let Ordered::Event(Event::Statement(_) | Event::Snapshot(_)) = next {
-            self.start_steps(at);
+        match next {
+            Ordered::Event(Event::Statement(statement)) => {
+                return self.statements(&mut [statement]);
+            }
+            Ordered::Event(Event::Snapshot(_)) => self.start_steps(at),
+            _ => {}
         }
         self.catch_up(at);
         match next {
@@ -70,13 +72,17 @@ impl Stages {
         self.limit_backlog();
     }
 
-    /// The same as a [`Self::step`], for a statement that stays where it is.
-    #[inline]
-    pub fn statement(&mut self, statement: &mut Statement) {
-        self.start_steps(statement.end);
-        self.run_due_steps(statement.end);
-        self.replay.statement(statement);
-        self.limit_backlog();
+    /// Takes the next events, which are all statements.
+    pub fn statements(&mut self, statements: &mut [Statement]) {
+        for statements in statements.chunks_mut(PREFETCHED) {
+            self.replay.prefetch(statements);
+            for statement in statements {
+                self.start_steps(statement.end);
+                self.run_due_steps(statement.end);
+                self.replay.statement(statement);
+                self.limit_backlog();
+            }
+        }
     }
 
     /// Nothing has been logged until this time.
@@ -101,15 +107,18 @@ impl Stages {
         self.run_later_stages(NEVER);
     }
 
-    pub fn unsettled(&self) -> Batch {
-        let mut waits = self.waits.clone();
-        waits.add(self.replay.unsettled());
-        let (mut batch, lock_waits) = waits.settle_all(situation(&self.replay, self.replay.now()));
-        batch.blocks = self.locks.clone().find(&batch.segments, lock_waits, true);
+    pub fn unsettled(&self) -> impl Iterator<Item = Batch> {
+        let (mut waits, mut locks) = (self.waits.clone(), self.locks.clone());
         let mut lengths = self.lengths.clone();
-        batch.segments.iter_mut().for_each(|segment| lengths.add(segment, self.window));
-        batch.evidence.counts.inferred_transactions = 0;
-        batch
+        self.replay.unsettled().map(move |replayed| {
+            waits.add(replayed);
+            let (mut batch, lock_waits) =
+                waits.settle_all(situation(&self.replay, self.replay.now()));
+            batch.blocks = locks.find(&batch.segments, lock_waits, true);
+            batch.segments.iter_mut().for_each(|segment| lengths.add(segment, self.window));
+            batch.evidence.counts.inferred_transactions = 0;
+            batch
+        })
     }
 
     #[inline]
@@ -146,7 +155,7 @@ impl Stages {
 
     #[inline]
     fn limit_backlog(&mut self) {
-        if self.replay.backlog() >= STEP_SEGMENTS {
+        if self.replay.backlog() >= self.waits.batch_segments() {
             self.run_later_stages(self.replay.now());
         }
     }

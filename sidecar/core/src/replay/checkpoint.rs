@@ -17,7 +17,7 @@ impl Replay {
     /// Gives out all that is settled. Returns the rest, and the id of each hold in that.
     pub fn save(&mut self) -> (saved::Replay, Vec<HoldId>) {
         self.sampler.end(&mut self.context);
-        let (mut sessions, mut holds) = (Vec::new(), Vec::new());
+        let (mut sessions, mut holds) = (Vec::with_capacity(self.sessions.all.len()), Vec::new());
         for (key, session) in std::mem::take(&mut self.sessions.all) {
             let (session, ids) = Rc::unwrap_or_clone(session).save(key, &mut self.context);
             sessions.push(session);
@@ -74,7 +74,7 @@ impl Session {
         key: SessionKey,
         context: &mut Context,
     ) -> (saved::Session, Vec<HoldId>) {
-        let (mut holds, mut ids) = (Vec::new(), Vec::new());
+        let (mut holds, mut ids) = (Vec::with_capacity(self.connections.len()), Vec::new());
         for mut connection in self.connections.drain(..) {
             let untagged = connection.transaction.as_ref().filter(|open| open.owner.is_none());
             let untagged = connection

@@ -28,6 +28,7 @@ pub(crate) use self::output::{LockWait, Nature, PoolChange, Replayed, Request};
 use self::sampler::Sampler;
 pub use self::session::UNAUDITED_SILENCE;
 use self::session::{Ending, Session};
+pub(crate) use self::sessions::PREFETCHED;
 use self::sessions::Sessions;
 use self::snapshot::Identity;
 pub use self::snapshot::SnapshotSummary;
@@ -164,7 +165,8 @@ impl Replay {
     /// What has been replayed since it was last asked for.
     pub fn take(&mut self) -> Replayed {
         self.give_out_observed();
-        std::mem::take(&mut self.context.out)
+        let next = self.context.out.with_room_for_as_much();
+        std::mem::replace(&mut self.context.out, next)
     }
 
     #[inline]
@@ -248,6 +250,12 @@ impl Replay {
             self.context.out.covered.push((Rc::clone(&self.side.proxy), *observed));
             observed.since = observed.until;
         }
+    }
+
+    /// See [`Sessions::prefetch`].
+    #[inline]
+    pub fn prefetch(&self, statements: &[Statement]) {
+        self.sessions.prefetch(statements);
     }
 
     #[inline]

@@ -8,6 +8,9 @@ use super::session::{Ending, Session};
 use crate::hold::{OpenHold, Outcome};
 use crate::time::Window;
 
+/// One part of the unsettled view has so many holders, which is more than most databases serve.
+const HOLDERS_AT_ONCE: usize = 16_384;
+
 impl Replay {
     pub fn open_holds(&self) -> Vec<OpenHold> {
         let mut holds: Vec<_> = self.sampler.open_holds().cloned().collect();
@@ -24,36 +27,32 @@ impl Replay {
         holds
     }
 
-    /// What would be given out if every session disconnected now. Nothing changes.
-    pub fn unsettled(&self) -> Replayed {
-        let mut context = self.context.clone();
-        let holders = self
-            .sessions
-            .all
-            .values()
-            .filter(|it| !it.connections.is_empty() || it.holds_anything());
-        let mut is_held = false;
-        for session in holders {
-            let until =
-                session.presumed_until(self.now, self.sessions.is_audited, &context.settings);
-            is_held |= until == self.now && session.holds_anything();
-            Session { has_quit: true, ..Session::clone(session) }.end(
-                until,
-                Ending::Closed,
-                &mut context,
-            );
-        }
-        self.sampler.clone().end(&mut context);
-        let mut out = context.out;
-        let settled = self.context.out.segments.len();
-        for end in out.segments[settled..].iter_mut().filter_map(|it| it.transaction.as_mut()) {
-            end.outcome = Outcome::Unknown;
-        }
+    /// What would be given out if every session disconnected now, in one part or more. Nothing changes.
+    pub fn unsettled(&self) -> impl Iterator<Item = Replayed> {
+        let (mut context, is_audited) = (self.context.clone(), self.sessions.is_audited);
+        let until = move |it: &Session| it.presumed_until(self.now, is_audited, self.settings());
+        let holders = self.sessions.all.values().map(Rc::as_ref);
+        let holders: Vec<_> =
+            holders.filter(|it| !it.connections.is_empty() || it.holds_anything()).collect();
         // A silence counts once a statement ends it, or while something is held.
+        let is_held = holders.iter().any(|it| until(it) == self.now && it.holds_anything());
         let observed = self.observed.map(|it| {
             Window::new(it.since, if is_held { it.until.max(self.now) } else { it.until })
         });
-        out.covered.extend(observed.map(|period| (Rc::clone(&self.side.proxy), period)));
-        out
+        let (mut sampler, mut holders) = (self.sampler.clone(), holders.into_iter());
+        (0..=holders.len() / HOLDERS_AT_ONCE).map(move |_| {
+            let settled = context.out.segments.len();
+            for session in holders.by_ref().take(HOLDERS_AT_ONCE) {
+                let copy = Session { has_quit: true, ..session.clone() };
+                copy.end(until(session), Ending::Closed, &mut context);
+            }
+            sampler.end(&mut context);
+            let mut out = std::mem::take(&mut context.out);
+            for end in out.segments[settled..].iter_mut().filter_map(|it| it.transaction.as_mut()) {
+                end.outcome = Outcome::Unknown;
+            }
+            out.covered.extend(observed.map(|period| (Rc::clone(&self.side.proxy), period)));
+            out
+        })
     }
 }

@@ -22,6 +22,18 @@ pub(crate) struct Replayed {
     pub evidence: Evidence,
 }
 
+impl Replayed {
+    /// An empty one. To grow the next from nothing would copy all of it once more.
+    pub fn with_room_for_as_much(&self) -> Self {
+        let room = |length: usize| length + length / 8;
+        Self {
+            segments: Vec::with_capacity(room(self.segments.len())),
+            changes: Vec::with_capacity(room(self.changes.len())),
+            ..Self::default()
+        }
+    }
+}
+
 /// Something that takes a connection from a pool, or gives one back.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum PoolChange {

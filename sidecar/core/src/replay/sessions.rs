@@ -1,9 +1,11 @@
 //! The live sessions of one side of one proxy, and their timers.
 
 use std::collections::BTreeSet;
+use std::hint::black_box;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
+use smallvec::SmallVec;
 
 use super::context::Context;
 use super::restart::Pauses;
@@ -14,6 +16,10 @@ use crate::time::{LONG_AGO, MILLISECOND, Micros, NEVER, SECOND};
 
 /// The proxy looks for sessions that are past a time limit about once a second.
 const LIMIT_LATENESS: Micros = 2 * SECOND;
+/// So many statements have their sessions fetched together.
+pub(crate) const PREFETCHED: usize = 16;
+/// So many stay in the processor's cache.
+const FEW_SESSIONS: usize = 500;
 /// Beyond this many, those that have been silent for longest are forgotten.
 const MOST_SESSIONS: usize = 300_000;
 /// Without an audit log no session is seen to end, so most of those that are kept are long gone.
@@ -51,6 +57,25 @@ pub(super) struct Sessions {
 }
 
 impl Sessions {
+    /// Reads the sessions of these statements into the processor's cache. Among thousands, each
+    /// statement's is in memory only, and these reads overlap where those of the replay cannot.
+    #[inline]
+    pub fn prefetch(&self, statements: &[Statement]) {
+        if self.all.len() < FEW_SESSIONS {
+            return;
+        }
+        let found = statements.iter().filter_map(|it| self.all.get(&it.session));
+        let sessions: SmallVec<[_; PREFETCHED]> = found.collect();
+        // The fields are spread over each one's cache lines.
+        for it in &sessions {
+            black_box((Rc::strong_count(it), it.last_seen, it.wake_at, it.has_spoken));
+        }
+        for it in sessions.iter().flat_map(|it| &it.connections) {
+            let last_span = it.spans.last().map(|span| span.time.until);
+            black_box((it.idle_since, it.in_transaction(), it.is_new, last_span));
+        }
+    }
+
     #[inline]
     pub fn run(&mut self, statement: &mut Statement, context: &mut Context) {
         let key = statement.session;

@@ -81,8 +81,8 @@ impl Shapes {
         }
         let mut shape = Shape::new(id, digest, has_parameters, self.side, &self.settings);
         let mark = (id >> 48) as u16;
-        // Two digests that take turns in one slot would never be kept, so each has two slots.
-        let slots = [id, id >> 16].map(|bits| bits as usize % SEEN_SLOTS);
+        // Two digests that take turns in one slot would never be kept, so each has a second nearby.
+        let slots = [id, id ^ ((id >> 16) % 32)].map(|bits| bits as usize % SEEN_SLOTS);
         if slots.iter().all(|&slot| self.seen[slot] != mark) {
             slots.into_iter().for_each(|slot| self.seen[slot] = mark);
             return Rc::new(shape);

@@ -20,7 +20,7 @@ mod queue;
 mod running;
 mod size;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashMap;
 
@@ -35,8 +35,10 @@ use crate::settings::Settings;
 use crate::tag::Tag;
 use crate::time::{LONG_AGO, Micros, NEVER, SECOND, Window};
 
-/// If no one waits, a request is also settled once this many later ones are known.
-const LOOKAHEAD_REQUESTS: usize = 4_096;
+/// If no one waits, a request is also settled once this many later segments are known,
+const LOOKAHEAD_SEGMENTS: usize = 4_096;
+/// or this many if nothing even hints at a full pool. So few stay in the processor's cache.
+const CALM_LOOKAHEAD_SEGMENTS: usize = 256;
 /// While the log does not explain a full pool, settling is put off for this long at most,
 pub(crate) const PATIENCE: Micros = 60 * SECOND;
 /// and for this many segments.
@@ -49,13 +51,15 @@ pub(crate) struct Waits {
     pools: BTreeMap<Pool, PoolBooks>,
     queues: HashMap<Hostgroup, Queue>,
     /// In the order in which they came.
-    segments: Vec<Segment>,
+    segments: VecDeque<Segment>,
     /// When each settled request that waited got its connection, until its first segment passes.
     attached: HashMap<HoldId, Micros>,
     /// What needs no settling, and goes out with the next batch.
     ready: Batch,
     lock_waits: Vec<LockWait>,
     unseen_holds: u64,
+    /// As of the last settling.
+    is_calm: bool,
 }
 
 /// What the stage goes by.
@@ -104,6 +108,16 @@ impl Waits {
         self.ready.evidence.merge(&replayed.evidence);
     }
 
+    /// It is due to settle whenever the replay has given this many more segments. Each time it goes
+    /// through all that it has, so that many must not be few beside those.
+    pub fn batch_segments(&self) -> usize {
+        self.lookahead_segments().max(self.segments.len() / 2)
+    }
+
+    fn lookahead_segments(&self) -> usize {
+        if self.is_calm { CALM_LOOKAHEAD_SEGMENTS } else { LOOKAHEAD_SEGMENTS }
+    }
+
     /// Whether any request is not settled.
     pub fn is_busy(&self) -> bool {
         !self.segments.is_empty()
@@ -113,21 +127,20 @@ impl Waits {
     pub fn settle(&mut self, situation: Situation<'_>) -> (Batch, Vec<LockWait>) {
         let outlooks = self.outlooks(situation);
         let now = situation.now;
-        let crowded = self
-            .segments
-            .len()
-            .checked_sub(MOST_UNSETTLED / 2)
-            .map(|index| self.segments[index].until);
+        self.is_calm = outlooks.iter().all(Outlook::is_calm);
+        let before_last = |count: usize| {
+            let index = self.segments.len().checked_sub(count);
+            index.map_or(LONG_AGO, |index| self.segments[index].until)
+        };
         let frontier = if outlooks.iter().any(|it| it.is_unexplained) {
             now - PATIENCE
         } else if outlooks.iter().any(|it| it.has_waiters()) {
             now - LOOKAHEAD
         } else {
-            let recent = self.segments.len().checked_sub(LOOKAHEAD_REQUESTS);
-            recent.map_or(LONG_AGO, |index| self.segments[index].until).max(now - LOOKAHEAD)
+            before_last(self.lookahead_segments()).max(now - LOOKAHEAD)
         };
         self.settle_until(
-            frontier.max(crowded.unwrap_or(LONG_AGO)),
+            frontier.max(before_last(MOST_UNSETTLED / 2)),
             outlooks,
             situation,
             now - MEMORY,
@@ -194,8 +207,7 @@ impl Waits {
             queue.timeouts.retain(|timeout| timeout.until > frontier);
         }
         let due = self.segments.iter().take_while(|segment| segment.until <= frontier).count();
-        let later = self.segments.split_off(due);
-        batch.segments = std::mem::replace(&mut self.segments, later);
+        batch.segments = self.segments.drain(..due).collect();
         if !self.attached.is_empty() {
             for segment in batch.segments.iter_mut().filter(|segment| segment.is_first) {
                 if let (Some(at), Some(first)) =

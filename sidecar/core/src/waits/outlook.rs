@@ -85,6 +85,15 @@ impl Outlook {
         self.is_waiter.contains(&true)
     }
 
+    /// No one waits, and the delays are too slight to show that anyone may.
+    pub fn is_calm(&self) -> bool {
+        let hints: f32 = self.votes.iter().map(|vote| vote.weight_for_full()).sum();
+        hints < CONVINCING / 2.0
+            && self.timeouts.is_empty()
+            && !self.is_unexplained
+            && !self.has_waiters()
+    }
+
     fn count(
         &Books { requests, releases, gave_up, held, free, queue, known_since, .. }: &Books<'_>,
     ) -> Self {

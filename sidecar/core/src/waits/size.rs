@@ -66,6 +66,10 @@ impl Vote {
         Self { weight, luck: Luck::None }
     }
 
+    pub fn weight_for_full(self) -> f32 {
+        self.weight.max(0.0)
+    }
+
     pub fn is_for_full(self) -> bool {
         self.weight > 0.0
     }

@@ -166,7 +166,7 @@ fn following_a_log_gives_what_reading_it_does_and_the_view_changes_nothing() {
     for seed in 0..SEEDS {
         let log = random_log(seed);
         let followed = log.report_with(|pipeline, next| {
-            let _ = (pipeline.unsettled(), pipeline.checkpoint());
+            let _ = (pipeline.unsettled().count(), pipeline.checkpoint());
             Some(pipeline.advance(next.min(pipeline.now().unwrap_or(next) + 600 * SECOND) - 1))
         });
         assert_eq!(followed.0.by_tag(), log.report().0.by_tag(), "seed {seed}");
@@ -201,4 +201,22 @@ fn going_on_from_a_checkpoint_loses_no_time_and_no_hold() {
         });
         assert_eq!(holds(&resumed.0), holds(&log.report().0), "seed {seed}");
     }
+}
+
+#[test]
+fn the_view_has_every_open_hold_of_more_than_fit_in_one_part() {
+    const HOLDS: u64 = 18_000;
+    let mut log = Log::default();
+    (1..=HOLDS).for_each(|session| _ = log.run(0, session, "[a] BEGIN"));
+    log.local(9_000, 0, "SET NAMES utf8");
+    let mut seen = Bucket::new(Window::ALL);
+    log.report_with(|pipeline, next| {
+        if next >= at(9_000) {
+            seen.add(&pipeline.advance(at(2_000) + pipeline.replay_delay()));
+            pipeline.unsettled().for_each(|batch| seen.add(&batch));
+        }
+        None
+    });
+    let holds = seen.lengths[&Tag::new("a")].count;
+    assert_eq!((holds, seen.hold()), (HOLDS, HOLDS as Micros * 2 * SECOND));
 }

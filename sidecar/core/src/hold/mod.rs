@@ -3,39 +3,21 @@
 //! Everything in a [`Batch`] is settled, and is never taken back. Batches are not in order of time:
 //! a statement is logged when it ends, so a long one adds to periods that are long past.
 
+mod batch;
+
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+pub use self::batch::Batch;
+pub(crate) use self::batch::MOST_SEGMENTS;
 use crate::dialect::PinCause;
 use crate::event::{Details, Failure, Login};
-use crate::evidence::Evidence;
-use crate::pool::{Hostgroup, Pool};
+use crate::pool::Pool;
 use crate::sql::{Access, Shape};
 use crate::tag::Tag;
 use crate::time::{Micros, Window};
-
-/// What has been settled since the last batch.
-#[derive(Clone, Debug, Default)]
-pub struct Batch {
-    /// Those of one hold are in order.
-    pub segments: Vec<Segment>,
-    /// Requests that gave up waiting for a connection.
-    pub timeouts: Vec<Timeout>,
-    /// Time in `segments` that was spent behind another session's lock.
-    pub blocks: Vec<Block>,
-    /// Periods in which a hostgroup had no connection for a request that waited.
-    pub full: Vec<(Hostgroup, Window)>,
-    /// The size of each pool that has been used, if it is known.
-    pub sizes: Vec<(Pool, PoolSize)>,
-    /// The most connections that were held at once.
-    pub peaks: Vec<Peak>,
-    /// The time that the proxy of this name was observed for.
-    pub covered: Vec<(Rc<str>, Window)>,
-    /// What was noticed about the sources.
-    pub evidence: Evidence,
-}
 
 /// Tells the holds of one pipeline apart. With the pool it tells apart those of all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -285,57 +267,6 @@ pub struct OpenHold {
     pub traced: Option<Rc<Details>>,
     /// No statement explains it: only a snapshot has shown it.
     pub is_from_snapshot: bool,
-}
-
-impl Batch {
-    /// Every period that it has something in.
-    pub fn periods(&self) -> impl Iterator<Item = Window> {
-        let of_segment =
-            |it: &Segment| Window::new((it.time().since - it.waiting).min(it.counted_at), it.until);
-        (self.segments.iter().map(of_segment))
-            .chain(self.timeouts.iter().map(|timeout| timeout.time))
-            .chain(self.blocks.iter().map(|block| block.time))
-            .chain(self.full.iter().map(|(_, wait)| *wait))
-            .chain(self.peaks.iter().map(|peak| Window::new(peak.at, peak.at)))
-            .chain(self.covered.iter().map(|(_, covered)| *covered))
-    }
-
-    /// Whether it has nothing at all.
-    pub fn is_empty(&self) -> bool {
-        let periods =
-            self.segments.len() + self.timeouts.len() + self.blocks.len() + self.full.len();
-        periods + self.peaks.len() + self.covered.len() == 0 && self.evidence == Evidence::default()
-    }
-
-    /// The same as several batches, none with more than so many segments. Whoever adds them up can
-    /// then bound its tags in between.
-    pub fn split(mut self, most: usize) -> Vec<Self> {
-        let mut parts = Vec::new();
-        while self.segments.len() > most {
-            let segments = self.segments.split_off(self.segments.len() - most);
-            let peaks = self.peaks.split_off(self.peaks.len().saturating_sub(most));
-            self.segments.shrink_to_fit();
-            parts.push(Self { segments, peaks, covered: self.covered.clone(), ..Self::default() });
-        }
-        parts.push(self);
-        parts.reverse();
-        parts
-    }
-
-    /// Adds a later one.
-    pub fn append(&mut self, mut other: Self) {
-        if self.segments.is_empty() {
-            std::mem::swap(&mut self.segments, &mut other.segments);
-        }
-        self.segments.append(&mut other.segments);
-        self.timeouts.append(&mut other.timeouts);
-        self.blocks.append(&mut other.blocks);
-        self.full.append(&mut other.full);
-        self.sizes.append(&mut other.sizes);
-        self.peaks.append(&mut other.peaks);
-        self.covered.append(&mut other.covered);
-        self.evidence.merge(&other.evidence);
-    }
 }
 
 impl Segment {
