@@ -18,7 +18,7 @@ use crate::hold::{
 use crate::pool::Pool;
 use crate::settings::Settings;
 use crate::sql::{Access, Effect, Shape};
-use crate::tag::Tag;
+use crate::tag::{Tag, UNSEEN, UNTAGGED};
 use crate::time::{Micros, NEVER, SECOND, Window};
 
 /// Spans are given out at most this long after they end, unless their transaction has no tag yet.
@@ -69,6 +69,12 @@ impl Transaction {
     /// One whose beginning is not in the spans.
     pub fn under_way(owner: Option<Tag>, began: Micros) -> Self {
         Self { owner, opener: None, began, first_span: 0, is_whole: false }
+    }
+
+    /// One that has turned out to be open. Unless `holder` is a real tag, the next one in it owns it.
+    pub fn found(holder: Tag, began: Micros) -> Self {
+        let owner = Some(holder.clone()).filter(|tag| !matches!(tag.name(), UNSEEN | UNTAGGED));
+        Self { opener: Some(holder), ..Self::under_way(owner, began) }
     }
 
     fn tag(&self) -> Tag {

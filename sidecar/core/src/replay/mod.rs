@@ -9,6 +9,7 @@ mod connection;
 mod context;
 mod delays;
 mod inferred;
+mod older;
 mod open;
 mod output;
 mod pins;
@@ -128,10 +129,10 @@ impl Replay {
 
     /// Gives out the open segments, whatever their age.
     pub fn give_out_open_segments(&mut self) {
-        for key in self.sessions.by_silence(|session| !session.connections.is_empty()) {
-            let session = self.sessions.all.get_mut(&key).map(Rc::make_mut);
-            let connections = session.into_iter().flat_map(|it| &mut it.connections);
-            connections.for_each(|connection| connection.cut(NEVER - 1, &mut self.context));
+        for key in self.sessions.by_silence(Session::has_unsettled_time) {
+            let Some(session) = self.sessions.all.get_mut(&key).map(Rc::make_mut) else { continue };
+            session.give_out_unnamed(&mut self.context);
+            session.connections.iter_mut().for_each(|it| it.cut(NEVER - 1, &mut self.context));
         }
     }
 

@@ -32,8 +32,7 @@ impl Replay {
         let (mut context, is_audited) = (self.context.clone(), self.sessions.is_audited);
         let until = move |it: &Session| it.presumed_until(self.now, is_audited, self.settings());
         let holders = self.sessions.all.values().map(Rc::as_ref);
-        let holders: Vec<_> =
-            holders.filter(|it| !it.connections.is_empty() || it.holds_anything()).collect();
+        let holders: Vec<_> = holders.filter(|it| it.has_unsettled_time()).collect();
         // A silence counts once a statement ends it, or while something is held.
         let is_held = holders.iter().any(|it| until(it) == self.now && it.holds_anything());
         let observed = self.observed.map(|it| {

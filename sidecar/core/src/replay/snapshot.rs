@@ -99,6 +99,7 @@ pub(super) fn apply(
             sessions.admit(key, context.known_since.max(previous).min(before - 1), false, context);
         }
         let Some(session) = sessions.all.get_mut(&key).map(Rc::make_mut) else { continue };
+        session.expire_unnamed(snapshot.taken.until, context);
         // The list may be from before a statement that ended while it was taken.
         if session.last_seen < before {
             session.take_row(row, snapshot.taken, context);
@@ -346,12 +347,8 @@ impl Session {
         (connection.is_from_snapshot, connection.login) = (true, Some(Rc::clone(&row.login)));
         connection.saw(row.shape.clone(), row.in_transaction == Some(true));
         if row.in_transaction == Some(true) {
-            connection.transaction = Some(Transaction::under_way(Some(tag.clone()), since));
-            if let Some(suspected) =
-                self.transactions.suspected.take().filter(|it| it.pool == *pool)
-            {
-                suspected.confirm(self.id, None, true, context);
-            }
+            connection.transaction = Some(Transaction::found(tag.clone(), since));
+            self.transactions.confirm_suspected(&connection, context);
         }
         if let Some(cause) = row.pin.or((!connection.in_transaction()).then_some(PinCause::Unknown))
         {
@@ -363,6 +360,7 @@ impl Session {
 
     /// The list shows no connection in the hostgroup of `listed`. With none, the session was reset.
     fn detach(&mut self, listed: Option<&Pool>, at: Micros, context: &mut Context) {
+        self.give_out_unnamed(context);
         let last_pool = self.last_pool.as_ref();
         // The list looks only at the connection of the latest statement that reached a backend.
         let is_shown = |it: &Connection| {

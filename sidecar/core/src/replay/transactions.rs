@@ -159,6 +159,13 @@ impl Transactions {
         }
     }
 
+    /// The connection has turned out to be in a transaction, which goes on.
+    pub fn confirm_suspected(&mut self, connection: &Connection, context: &mut Context) {
+        if let Some(suspected) = self.suspected.take().filter(|it| it.pool == connection.pool) {
+            suspected.confirm(connection.session, None, true, context);
+        }
+    }
+
     fn pass_boundary(&mut self) {
         (self.seen_boundary, self.suspected) = (true, None);
     }

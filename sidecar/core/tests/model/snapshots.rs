@@ -113,6 +113,36 @@ fn a_holder_from_before_the_start_has_the_backends_tag_or_is_unseen() {
 }
 
 #[test]
+fn a_transaction_from_before_the_start_goes_to_the_first_tag_that_it_then_sends() {
+    let held = |texts: &[&str], in_transaction| {
+        let mut log = Log::default();
+        (5500..).step_by(10).zip(texts).for_each(|(start, text)| _ = log.run(start, 1, text));
+        let old = Listed { in_transaction, ..idle(1, true) };
+        let report = watched(log, 10, during(0..6, old, Some(idle(1, false))));
+        (report.states("pay"), report.states("unseen"))
+    };
+    for known in [None, Some(true)] {
+        assert_eq!(held(&["[pay] COMMIT"], known), ([1, 5_520, 0], [0; 3]));
+        assert_eq!(held(&["[pay] INSERT t VALUES (1)", "COMMIT"], known).0[1..], [5_529, 0]);
+        assert_eq!(held(&["SELECT a FROM t", "[pay] COMMIT"], known).0[1..], [5_529, 0]);
+        assert_eq!(held(&["COMMIT"], known).1[1..], [5_520, 0]);
+    }
+    // These prove no transaction, so the time before them may have been any tag's pin.
+    let pinned = [0, 0, 5_520];
+    assert_eq!(held(&["[pay] INSERT t VALUES (1)"], None), ([1, 0, 0], pinned));
+    assert_eq!(held(&["[pay] BEGIN", "[pay] COMMIT"], None), ([2, 9, 0], pinned));
+}
+
+#[test]
+fn a_commit_after_a_session_was_seen_free_does_not_name_its_earlier_hold() {
+    let mut log = Log::default();
+    log.run(2500, 1, "[pay] SELECT a FROM t");
+    log.run(5500, 1, "[pay] COMMIT");
+    let report = watched(log, 10, during(0..3, idle(1, true), Some(idle(1, false))));
+    assert_eq!(report.states("unseen"), [0, 0, 2_520]);
+}
+
+#[test]
 fn a_statement_is_counted_once_whether_or_not_it_is_logged() {
     let rows = |second| {
         if (1..8).contains(&second) {
