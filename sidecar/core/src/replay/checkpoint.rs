@@ -75,7 +75,7 @@ impl Session {
         context: &mut Context,
     ) -> (saved::Session, Vec<HoldId>) {
         let (mut holds, mut ids) = (Vec::with_capacity(self.connections.len()), Vec::new());
-        self.give_out_unnamed(context);
+        self.older.give_out(context);
         for mut connection in self.connections.drain(..) {
             let untagged = connection.transaction.as_ref().filter(|open| open.owner.is_none());
             let untagged = connection

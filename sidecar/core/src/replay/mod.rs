@@ -131,7 +131,7 @@ impl Replay {
     pub fn give_out_open_segments(&mut self) {
         for key in self.sessions.by_silence(Session::has_unsettled_time) {
             let Some(session) = self.sessions.all.get_mut(&key).map(Rc::make_mut) else { continue };
-            session.give_out_unnamed(&mut self.context);
+            session.older.give_out(&mut self.context);
             session.connections.iter_mut().for_each(|it| it.cut(NEVER - 1, &mut self.context));
         }
     }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::connection::{Connection, Transaction};
 use super::context::Context;
 use super::delays::Sightings;
-use super::older::Unnamed;
+use super::older::OlderHold;
 use super::output::{PoolChange, Request};
 use super::transactions::Transactions;
 use crate::dialect::{PinAction, PinCause};
@@ -59,7 +59,7 @@ pub(super) struct Session {
     pub log_bin_off: Option<Option<Tag>>,
     pub connections: SmallVec<[Connection; 1]>,
     pub listed: Option<Box<Listed>>,
-    pub unnamed: Option<Box<Unnamed>>,
+    pub older: OlderHold,
     /// Its timer, which is never later than the next thing due, and may be earlier.
     pub wake_at: Micros,
 }
@@ -107,7 +107,7 @@ impl Session {
             log_bin_off: None,
             connections: SmallVec::new(),
             listed: None,
-            unnamed: None,
+            older: OlderHold::default(),
             wake_at: NEVER,
         }
     }
@@ -121,7 +121,7 @@ impl Session {
     }
 
     pub fn has_unsettled_time(&self) -> bool {
-        !self.connections.is_empty() || self.running().is_some() || self.unnamed.is_some()
+        !self.connections.is_empty() || self.running().is_some() || self.older.is_waiting()
     }
 
     pub fn in_transaction(&self) -> bool {
@@ -214,7 +214,7 @@ impl Session {
         let confirmed_until = if ending == Ending::Closed { NEVER } else { self.last_alive() };
         let was_running = self.running().is_some();
         self.record_unlogged(at, context);
-        self.give_out_unnamed(context);
+        self.older.give_out(context);
         let has_given_up =
             ending == Ending::Closed && !self.has_quit && !was_running && self.listed.is_none();
         if let Some(pool) = self.last_pool.filter(|_| has_given_up && self.connections.is_empty()) {
@@ -290,8 +290,8 @@ impl Session {
         } else if statement.failure.is_none() && statement.command != Command::Prepare {
             self.run_in_proxy(statement, context);
         }
-        if self.unnamed.is_some() && self.transactions.seen_boundary {
-            self.give_out_unnamed(context);
+        if self.older.is_waiting() && self.transactions.seen_boundary {
+            self.older.give_out(context);
         }
         (self.last_seen, self.has_spoken) = (statement.end, true);
         self.may_be_cached = !statement.reached_backend() && statement.shape.access.is_read();
@@ -346,10 +346,10 @@ impl Session {
         if !was_attached {
             self.connections.push(Connection::request(statement, attached, context));
         }
-        if !self.transactions.seen_boundary {
-            self.explain_older_hold(statement, context);
-        }
         let Some((connection, others)) = self.connections.split_last_mut() else { return };
+        if !self.transactions.seen_boundary {
+            self.older.explain(statement, connection, &mut self.transactions, context);
+        }
         others.iter_mut().for_each(|other| other.elsewhere += statement.end - statement.start);
         connection.idle_until(statement.start, NEVER, &context.settings);
         self.transactions.run(statement, connection, (was_attached, is_first), context);

@@ -99,7 +99,7 @@ pub(super) fn apply(
             sessions.admit(key, context.known_since.max(previous).min(before - 1), false, context);
         }
         let Some(session) = sessions.all.get_mut(&key).map(Rc::make_mut) else { continue };
-        session.expire_unnamed(snapshot.taken.until, context);
+        session.older.expire(snapshot.taken.until, context);
         // The list may be from before a statement that ended while it was taken.
         if session.last_seen < before {
             session.take_row(row, snapshot.taken, context);
@@ -360,7 +360,7 @@ impl Session {
 
     /// The list shows no connection in the hostgroup of `listed`. With none, the session was reset.
     fn detach(&mut self, listed: Option<&Pool>, at: Micros, context: &mut Context) {
-        self.give_out_unnamed(context);
+        self.older.give_out(context);
         let last_pool = self.last_pool.as_ref();
         // The list looks only at the connection of the latest statement that reached a backend.
         let is_shown = |it: &Connection| {
