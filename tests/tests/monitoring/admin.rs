@@ -65,6 +65,8 @@ pub async fn a_stuck_pool_shows_in_the_panels_and_alerts() {
         tokio::spawn(async move { client.execute(update).await });
     }
     prometheus.until_alert("HoldtimeLockPileUp", r#""import" holds a lock that about 5"#).await;
+    // A graph ends on a whole step, which must be after the first scrape of the chain.
+    sleep_until(now() + 2 * STEP).await;
     coverage::of_panels(&prometheus, Needs::Proxy, from, &[to, to - STEP, now()]).await;
     proxy.kill();
     prometheus.until_alert("HoldtimeAdminUnusable", "proxy does not answer").await;
