@@ -25,7 +25,7 @@ pub struct Batch {
     pub sizes: Vec<(Pool, PoolSize)>,
     /// The most connections that were held at once.
     pub peaks: Vec<Peak>,
-    /// The time that the proxy of this name was observed for.
+    /// The time that the proxy of this name was observed for. Time that is given twice counts twice.
     pub covered: Vec<(Rc<str>, Window)>,
     /// What was noticed about the sources.
     pub evidence: Evidence,
@@ -60,7 +60,7 @@ impl Batch {
             if self.segments.len() < self.segments.capacity() / 4 * 3 {
                 self.segments.shrink_to_fit();
             }
-            parts.push(Self { segments, peaks, covered: self.covered.clone(), ..Self::default() });
+            parts.push(Self { segments, peaks, ..Self::default() });
         }
         parts.push(self);
         parts.reverse();

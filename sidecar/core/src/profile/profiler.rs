@@ -155,9 +155,9 @@ impl Profiler {
     pub fn unfinished(&self, unsettled: &[Batch]) -> Profile {
         let mut copy = Self::new(self.periods.window, self.periods.detail.clone(), None);
         copy.open.clone_from(&self.open);
-        for batch in unsettled {
-            // Such a batch ends the holds that are open, idle, where it ends itself.
-            let (mut batch, now) = (batch.clone(), batch.covered.iter().map(|it| it.1.until).max());
+        // Such batches end the holds that are open, idle, where they end themselves.
+        let now = unsettled.iter().flat_map(|batch| &batch.covered).map(|it| it.1.until).max();
+        for mut batch in unsettled.iter().cloned() {
             for segment in batch.segments.iter_mut().filter(|it| Some(it.until) == now) {
                 segment.is_last &= segment.spans.last().is_none_or(|it| it.execution().is_some());
             }

@@ -35,7 +35,7 @@ impl Replay {
         let holders: Vec<_> = holders.filter(|it| it.has_unsettled_time()).collect();
         // A silence counts once a statement ends it, or while something is held.
         let is_held = holders.iter().any(|it| until(it) == self.now && it.holds_anything());
-        let observed = self.observed.map(|it| {
+        let mut observed = self.observed.map(|it| {
             Window::new(it.since, if is_held { it.until.max(self.now) } else { it.until })
         });
         let (mut sampler, mut holders) = (self.sampler.clone(), holders.into_iter());
@@ -50,7 +50,7 @@ impl Replay {
             for end in out.segments[settled..].iter_mut().filter_map(|it| it.transaction.as_mut()) {
                 end.outcome = Outcome::Unknown;
             }
-            out.covered.extend(observed.map(|period| (Rc::clone(&self.side.proxy), period)));
+            out.covered.extend(observed.take().map(|period| (Rc::clone(&self.side.proxy), period)));
             out
         })
     }

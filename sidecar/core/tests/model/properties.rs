@@ -219,4 +219,6 @@ fn the_view_has_every_open_hold_of_more_than_fit_in_one_part() {
     });
     let holds = seen.lengths[&Tag::new("a")].count;
     assert_eq!((holds, seen.hold()), (HOLDS, HOLDS as Micros * 2 * SECOND));
+    // From the end of the first statement.
+    assert_eq!(seen.covered.duration(), 2 * SECOND - MILLISECOND);
 }
