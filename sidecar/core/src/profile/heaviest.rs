@@ -25,9 +25,9 @@ pub(super) fn join(id: u64, part: u64) -> u64 {
     (id.rotate_left(29) ^ part).wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }
 
-/// For small parts it uses the Space-Saving method: a new entry ranks as if it had the weight of the heaviest one
-/// that was forgotten, so one that grows late and in small steps is not lost again and again. Its
-/// sum has only what it was seen to get.
+/// For small parts it uses the Space-Saving method: a new entry ranks as if it had the weight of the
+/// heaviest one that was forgotten, so one that grows late and in small steps is not lost again and
+/// again. Its sum has only what it was seen to get.
 ///
 /// A flood of light keys would keep it busy forgetting. So it also samples, as Sample and Hold does: a
 /// new key is let in with a chance of its weight to that forgotten weight, and then counted in full.
