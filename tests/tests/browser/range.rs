@@ -85,6 +85,8 @@ pub fn a_saved_page_of_many_tags_is_bounded_and_says_what_it_lacks(browser: &Bro
 
 pub fn the_live_page_shows_any_range_that_is_dragged_picked_or_linked(browser: &Browser) {
     let mut log = Log::new(200 * SECOND);
+    // Links have whole seconds, so the shares would depend on when in a second the log begins.
+    log.now -= log.now % SECOND;
     let start = log.now / SECOND;
     for (tag, transactions) in [("early", 5), ("late", 10)] {
         (0..transactions).for_each(|_| log.transaction(1, tag, SELECT, 10 * SECOND));
